@@ -1,0 +1,1 @@
+"""The values and interfaces at which models, methods and checks meet."""

@@ -1,0 +1,74 @@
+"""A log density described without compiling it, and the forms that a search for a mode takes."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayescheck.core.arrays import Array, Tensor
+
+type Graph = Callable[[Any, Tensor, Mapping[str, Tensor]], tuple[Tensor, list[Tensor]]]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A log density over one vector of unconstrained coordinates.
+
+    `graph(structure, point, data)` returns the log density and a list of outputs, which are
+    flattened and joined: first the point in the plain model's coordinates (the unconstrained
+    variables of `to_pymc`, in order), then whatever `finish` needs.
+
+    The graph sees `arrays` only as symbols of unknown shape. Its machine code is cached under
+    `structure`, and so serves every table and every value of the priors, and cannot be stale.
+    """
+
+    graph: Graph
+    structure: Hashable
+    """Plain data whose repr tells graphs apart. None: the graph is built anew, as its own key."""
+    arrays: Mapping[str, Array]
+    """float64 or int64."""
+    start: Array
+    """A plausible point, from which a step of about `spread` in each coordinate is sensible."""
+    output_size: int
+    finish: Callable[[Array], Array]
+    """From outputs, one row a point, to values in the target's layout."""
+    spread: Array | float = 1.0
+    scatter: Callable[[int, np.random.Generator], Array] | None = None
+    """Starts as dispersed as the prior, to look for other modes. None where there is only one."""
+    smooth: bool = True
+    """False where the density has kinks, so that a Hessian says little about its width."""
+    conditional: int = 0
+    """How many last coordinates are exactly standard normal and independent of the rest."""
+    target_accept: float = 0.8
+    """The acceptance rate at which NUTS should first try this geometry."""
+
+
+@dataclass(frozen=True)
+class Kinks:
+    """Terms -Σ weightᵢ |matrixᵢ·point - locationᵢ| in a log density."""
+
+    matrix: Array
+    locations: Array
+    weights: Callable[[Array], Array]
+    """At a point, since a weight may depend on the noise."""
+
+
+@dataclass(frozen=True)
+class JointMode:
+    """Maximise a density in the plain model's coordinates that leaves out the Jacobian."""
+
+    blueprint: Blueprint
+    kinks: Kinks | None = None
+
+
+@dataclass(frozen=True)
+class MarginalMode:
+    """Maximise the hyperparameters' marginal posterior, since a learned scale has no joint mode."""
+
+    log_density: Callable[[Array], float]
+    """Of unconstrained hyperparameters, without the Jacobian."""
+    starts: Array
+    """(starts, hyperparameters), the most plausible first."""
+    finish: Callable[[Array], Array]
+    """From hyperparameters to values in the layout, the rest at their conditional mode."""

@@ -1,0 +1,38 @@
+"""What a method returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.posterior import ExactPosterior
+from bayescheck.core.verdict import Verdict
+
+type Kind = Literal["independent", "chain", "weighted", "approximation", "point"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Draws, and what the method knows of their quality. Checks go by `kind`, never by method."""
+
+    kind: Kind
+    values: Array
+    """(chains, draws, layout.size), equally weighted: weighted draws arrive resampled."""
+    diagnostics: Mapping[str, float | int | bool | None] = field(default_factory=dict)
+    """Such as elbo, pareto_k, weight_ess, converged, log_evidence and log_evidence_se."""
+    sample_stats: Mapping[str, Array] = field(default_factory=dict)
+    """(chains, draws) each, under ArviZ's names."""
+    elbo_path: Array | None = None
+    """The ELBO after each step of the optimiser."""
+    exact: ExactPosterior | None = None
+    concerns: tuple[Verdict, ...] = ()
+    """What only the method can know, such as an optimiser that did not converge."""
+    notes: tuple[str, ...] = ()
+    remedy: str = "use nuts"
+    """What to do if the result is off although the method ran as it should."""
+
+    @property
+    def draws(self) -> Array:
+        """(all draws, layout.size)."""
+        chains, draws, size = self.values.shape
+        return self.values.reshape(chains * draws, size)

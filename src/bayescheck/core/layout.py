@@ -1,0 +1,74 @@
+"""Names for the columns of a matrix of draws."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from bayescheck.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    coords: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    """The labels along each dimension, by the dimension's name. Empty for a scalar."""
+    reported: bool = True
+    """False for what only prediction or the prior needs: it is saved, but not shown or graded."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(labels) for labels in self.coords.values())
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def labels(self) -> list[str]:
+        if not self.coords:
+            return [self.name]
+        return [f"{self.name}[{', '.join(map(str, at))}]" for at in product(*self.coords.values())]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Variables laid side by side, each flattened in C order. Reported ones come first.
+
+    Throughout the package, `values` is an array whose last axis follows a layout.
+    """
+
+    variables: tuple[Variable, ...]
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        ends = np.cumsum([variable.size for variable in self.variables], dtype=int).tolist()
+        return {
+            variable.name: slice(end - variable.size, end)
+            for variable, end in zip(self.variables, ends, strict=True)
+        }
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The names of the reported columns, which are the first `len(labels)` of `values`."""
+        return tuple(label for v in self.variables if v.reported for label in v.labels)
+
+    @property
+    def size(self) -> int:
+        return sum(variable.size for variable in self.variables)
+
+    def unpack(self, values: Array) -> dict[str, Array]:
+        leading = values.shape[:-1]
+        return {
+            v.name: values[..., self.slices[v.name]].reshape(*leading, *v.shape)
+            for v in self.variables
+        }
+
+    def pack(self, arrays: Mapping[str, Array], count: int) -> Array:
+        """The inverse of `unpack` for `count` draws. Arrays outside the layout are left out."""
+        columns = [np.reshape(arrays[v.name], (count, v.size)) for v in self.variables]
+        return np.concatenate([np.empty((count, 0)), *columns], axis=1)

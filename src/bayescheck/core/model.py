@@ -1,0 +1,209 @@
+"""A declared model, and the target that it becomes once it meets a table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, field_validator, model_validator
+
+from bayescheck.core.arrays import Array, Json
+from bayescheck.core.families import Family
+from bayescheck.core.options import Options
+from bayescheck.core.predictive import Latent, Predictive
+from bayescheck.core.priors import Prior, as_prior
+from bayescheck.core.target import Target
+from bayescheck.data import Source, Table, TableLike, TableOptions, open_table
+from bayescheck.errors import InputError
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+PROBED_ROWS = 8
+
+
+class Model(Options, ABC):
+    """A declaration. Its keywords are the keys of a model file."""
+
+    kind: ClassVar[str]
+    """What a model file writes after `model =`."""
+
+    data: Path | None = None
+    priors: dict[str, Prior] = Field(default_factory=dict)
+    categories: tuple[str, ...] = ()
+    baseline: dict[str, str] = Field(default_factory=dict)
+    missing: tuple[str, ...] = ()
+    settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Options by the name of their method. `nuts={"draws": 2000}` lands here."""
+
+    @abstractmethod
+    def bind(self, data: TableLike | None = None) -> "DeclaredTarget":
+        """Read the table, and settle the default priors and the formula's transforms."""
+
+    @abstractmethod
+    def restore(self, state: Json, table: Table) -> "DeclaredTarget":
+        """The target whose `state()` and table these were. Nothing is settled anew."""
+
+    def to_pymc(self, data: TableLike | None = None) -> "pm.Model":
+        """The plain PyMC model."""
+        return self.bind(data).to_pymc()
+
+    def declaration(self) -> Json:
+        """Plain data from which an equal model is made, less the table's path."""
+        plain = {key: _plain(value) for key, value in self.stated().items() if key != "data"}
+        return {"model": self.kind} | plain
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with some keywords changed."""
+        return type(self)(**(self.stated() | changes))
+
+    def source(self, data: TableLike | None) -> Source:
+        if data is None and self.data is None:
+            raise InputError("The model needs a table. Pass one, or name a file with `data`.")
+        return open_table(self.data if data is None else data)
+
+    def table_options(self, *categorical: str) -> TableOptions:
+        categories = tuple(dict.fromkeys((*self.categories, *categorical)))
+        return TableOptions(categories, self.baseline, self.missing)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_settings(cls, keywords: dict[str, Any]) -> dict[str, Any]:
+        # Models do not know the methods, so those names are checked when a method is chosen.
+        settings = {
+            key: value
+            for key, value in keywords.items()
+            if isinstance(value, dict) and not get_close_matches(key, cls.model_fields, cutoff=0.75)
+        }
+        rest = {key: value for key, value in keywords.items() if key not in settings}
+        return rest | {"settings": rest.get("settings", {}) | settings} if settings else rest
+
+    @field_validator("priors", mode="before")
+    @classmethod
+    def _read_priors(cls, stated: object) -> object:
+        if not isinstance(stated, Mapping):
+            return stated
+        priors = {}
+        for key, prior in stated.items():
+            try:
+                priors[key] = as_prior(prior)
+            except InputError as error:
+                raise InputError(f"In the prior for {key}: {error}") from None
+        return priors
+
+    @field_validator("categories", "missing", mode="before")
+    @classmethod
+    def _read_labels(cls, stated: object) -> object:
+        listed = [stated] if isinstance(stated, str | int | float) else stated
+        return tuple(map(as_label, listed)) if isinstance(listed, list | tuple) else listed
+
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _read_baselines(cls, stated: object) -> object:
+        if not isinstance(stated, Mapping):
+            return stated
+        return {column: as_label(level) for column, level in stated.items()}
+
+
+def as_label(value: object) -> str:
+    """The label meant by a number or a boolean that was typed without quotes."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Prior):
+        return value.text()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+class DeclaredTarget(Target):
+    """A target that knows its rows, and so can predict, be refitted, simulated and saved.
+
+    `rows` is always a frame of complete, cleaned rows: part of `table.frame`, or new ones.
+    """
+
+    model: Model
+    table: Table
+    """The columns in use. Of a streamed table it holds a sample, though `rows` counts all."""
+    y: Array
+    """The outcome at the table's rows, as the family takes it; classes count from 0."""
+
+    @property
+    @abstractmethod
+    def family(self) -> Family: ...
+
+    @property
+    @abstractmethod
+    def outcome_name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def classes(self) -> tuple[str, ...]:
+        """The label of each value of y for a binary or categorical outcome; else empty."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple[str, ...]:
+        """The table's columns that prediction reads."""
+
+    @property
+    def open_inputs(self) -> tuple[str, ...]:
+        """Inputs that may hold levels unseen in training."""
+        return ()
+
+    @property
+    def optional_inputs(self) -> tuple[str, ...]:
+        """Inputs that prediction can do without, be it a cell or the whole column."""
+        return ()
+
+    @abstractmethod
+    def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
+        """η at the rows, with one component for each row of `values`."""
+
+    def latent_draws(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator) -> Latent:
+        """Like `latent`, with what each draw leaves open drawn jointly over the rows."""
+        return self.latent(values, rows)
+
+    def predictive_at_mode(self, mode: Array) -> Predictive:
+        """Prediction from a point estimate."""
+        return lambda rows: self.latent(mode[None], rows)
+
+    @abstractmethod
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Values drawn from the prior, which must be proper."""
+
+    @abstractmethod
+    def log_priors(self, values: Array) -> dict[str, Array]:
+        """The log density at each draw of every top-level prior, by its key in the description."""
+
+    @abstractmethod
+    def refit(self, positions: Array | None = None, y: Array | None = None) -> "DeclaredTarget":
+        """The same priors and transforms on some of the rows, or on another outcome for all."""
+
+    @abstractmethod
+    def state(self) -> Json:
+        """Everything that `bind` settled, as plain data for `Model.restore`."""
+
+    def probes(self, values: Array) -> dict[str, Array]:
+        frame = self.table.frame
+        if not self.inputs:
+            return {}
+        positions = np.unique(np.linspace(0, len(frame) - 1, PROBED_ROWS).astype(int))
+        rows = frame.iloc[positions]
+        eta = self.latent(values, rows).mean.reshape(len(values), len(rows), -1)
+        classes = [f" for class {label}" for label in self.classes[1:]] if eta.shape[2] > 1 else [""]
+        named = {"the average prediction": eta.mean(axis=1)} | {
+            f"the prediction at row {row}": eta[:, at] for at, row in enumerate(rows.index)
+        }
+        return {
+            name + suffix: draws[:, at]
+            for name, draws in named.items()
+            for at, suffix in enumerate(classes)
+        }
