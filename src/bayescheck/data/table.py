@@ -1,0 +1,208 @@
+"""Clean rows to fit on, and clean rows to predict for."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.data.labels import spell
+from bayescheck.data.opening import TableLike, open_table
+from bayescheck.data.schema import (
+    Column,
+    Schema,
+    TableOptions,
+    clean,
+    infer,
+    standard,
+    with_baseline,
+)
+from bayescheck.data.sources import Source
+from bayescheck.errors import InputError, unknown
+
+COLUMNS_NAMED = 8
+
+
+@dataclass(frozen=True)
+class RowCount:
+    """`by_column` counts missing cells by their spelling. A row may count under several columns."""
+
+    used: int
+    dropped: int = 0
+    by_column: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def __add__(self, other: "RowCount") -> "RowCount":
+        by_column = {
+            name: dict(Counter(self.by_column.get(name)) + Counter(other.by_column.get(name)))
+            for name in self.by_column | other.by_column
+        }
+        return RowCount(self.used + other.used, self.dropped + other.dropped, by_column)
+
+    def sentence(self) -> str | None:
+        if not self.dropped:
+            return None
+        worst = sorted(self.by_column.items(), key=lambda item: -sum(item[1].values()))
+        parts = [
+            f"{name} ("
+            + ", ".join(
+                f"{n:,} {repr(cell) if cell else 'blank'}" for cell, n in sorted(by.items())
+            )
+            + ")"
+            for name, by in worst[:COLUMNS_NAMED]
+        ]
+        if len(worst) > COLUMNS_NAMED:
+            parts.append(f"and {len(worst) - COLUMNS_NAMED} more")
+        total = self.used + self.dropped
+        return (
+            f"Dropped {self.dropped:,} of {total:,} rows for missing values in {', '.join(parts)}."
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """`by_column` appears only when rows were dropped."""
+        return {key: value for key, value in asdict(self).items() if value != {}}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(stored["used"], stored["dropped"], stored.get("by_column", {}))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of float64, datetime64 or category, indexed by position in the user's table."""
+
+    frame: pd.DataFrame
+    rows: RowCount
+    schema: Schema
+
+
+def load_table(
+    source: TableLike,
+    columns: Sequence[str],
+    options: TableOptions | None = None,
+    *,
+    keep_missing: Collection[str] = (),
+) -> Table:
+    """Read and clean `columns`, dropping rows that miss a value outside `keep_missing`."""
+    source, options = open_table(source), options or TableOptions()
+    [chunk] = source.chunks(list(dict.fromkeys(columns)))
+    raw = standard_columns(chunk)
+    schema = infer_schema(source, raw, options)
+    frame, rows = complete_rows(raw, chunk.index, schema, source.decimal, keep_missing)
+    require_rows(rows)
+    if rows.dropped:
+        schema = keep_levels(schema, levels_in(frame), options)
+        for name in frame.select_dtypes("category"):
+            frame[name] = frame[name].cat.set_categories(schema.columns[name].levels)
+    # A copy, so that a later change to the user's arrays cannot reach the fit.
+    return Table(frame.copy(), rows, schema)
+
+
+def standard_columns(chunk: pd.DataFrame) -> dict[str, pd.Series]:
+    return {name: standard(column) for name, column in chunk.items()}
+
+
+def infer_schema(source: Source, raw: Mapping[str, pd.Series], options: TableOptions) -> Schema:
+    declared = {*options.categories, *options.baseline}
+    source.require([*options.categories, *options.baseline])
+    missing = tuple(map(spell, options.missing))
+    columns = {
+        name: with_baseline(name, infer(cells, name in declared, missing), options.baseline)
+        for name, cells in raw.items()
+    }
+    return Schema(columns, missing)
+
+
+def complete_rows(
+    raw: Mapping[str, pd.Series],
+    index: pd.Index,
+    schema: Schema,
+    decimal: str | None,
+    keep_missing: Collection[str] = (),
+) -> tuple[pd.DataFrame, RowCount]:
+    values, by_column = {}, {}
+    drop = np.zeros(len(index), dtype=bool)
+    for name, cells in raw.items():
+        cleaned = clean(cells, schema.columns[name], schema.missing, decimal)
+        values[name] = cleaned.values
+        if cleaned.spellings and name not in keep_missing:
+            by_column[name] = dict(cleaned.spellings)
+            drop |= cleaned.absent
+    frame = pd.DataFrame(values, index, copy=False)
+    dropped = int(drop.sum())
+    return frame[~drop] if dropped else frame, RowCount(len(index) - dropped, dropped, by_column)
+
+
+def require_rows(rows: RowCount) -> None:
+    if not rows.used:
+        raise InputError(
+            f"No usable rows are left. {rows.sentence() or 'The table is empty.'} "
+            "Fill in the values, or leave those columns out of the model."
+        )
+
+
+def levels_in(frame: pd.DataFrame) -> set[tuple[str, str]]:
+    """Each (column, level) that some row has."""
+    return {
+        (name, level)
+        for name, column in frame.select_dtypes("category").items()
+        for level in column.dropna().unique().tolist()
+    }
+
+
+def keep_levels(schema: Schema, used: set[tuple[str, str]], options: TableOptions) -> Schema:
+    """Forget levels whose rows were all dropped: nothing could be learned about them."""
+    columns = {}
+    for name, column in schema.columns.items():
+        kept = column.with_levels([level for level in column.levels if (name, level) in used])
+        if name in options.baseline and kept.levels[:1] != column.levels[:1]:
+            raise InputError(
+                f"Every row with the baseline {column.levels[0]!r} of column {name!r} misses a "
+                "value, and was dropped. Choose another baseline."
+            )
+        columns[name] = kept
+    return replace(schema, columns=columns)
+
+
+def new_rows(
+    source: TableLike,
+    schema: Schema,
+    columns: Sequence[str],
+    *,
+    optional: Collection[str] = (),
+    open_levels: Collection[str] = (),
+    chunk_rows: int = 50_000,
+) -> Iterator[pd.DataFrame]:
+    """Every row, in order and in pieces, typed as in training. Missing values stay missing.
+
+    `optional` columns are read if the table has them. In `open_levels` columns a new label is
+    appended to the levels, and keeps its place in later pieces.
+    """
+    source = open_table(source)
+    wanted = [
+        name
+        for name in dict.fromkeys([*columns, *optional])
+        if name in source.columns or name not in optional
+    ]
+    for name in wanted:
+        if name not in source.columns:
+            raise InputError(
+                f"The new rows lack a column that the model needs. "
+                f"{unknown('column', name, source.columns)}"
+            )
+    kinds = {name: schema.columns.get(name, Column("number")) for name in wanted}
+
+    def typed(chunk: pd.DataFrame) -> pd.DataFrame:
+        values = {}
+        for name, cells in standard_columns(chunk).items():
+            is_open = name in open_levels
+            column = clean(
+                cells, kinds[name], schema.missing, source.decimal, open_levels=is_open
+            ).values
+            if is_open and isinstance(column, pd.Categorical):
+                kinds[name] = kinds[name].with_levels(column.categories.tolist())
+            values[name] = column
+        return pd.DataFrame(values, chunk.index)
+
+    return map(typed, source.chunks(wanted, chunk_rows))
