@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -132,8 +133,11 @@ class DeclaredTarget(Target):
     model: Model
     table: Table
     """The columns in use. Of a streamed table it holds a sample, though `rows` counts all."""
-    y: Array
-    """The outcome at the table's rows, as the family takes it; classes count from 0."""
+
+    @property
+    @abstractmethod
+    def y(self) -> Array:
+        """The outcome at the table's rows, as the family takes it; classes count from 0."""
 
     @property
     @abstractmethod
@@ -190,6 +194,11 @@ class DeclaredTarget(Target):
     @abstractmethod
     def state(self) -> Json:
         """Everything that `bind` settled, as plain data for `Model.restore`."""
+
+    def table_at(self, chosen: Array | slice) -> Table:
+        """The table of a refit on some of the rows."""
+        frame = self.table.frame.iloc[chosen]
+        return replace(self.table, frame=frame, rows=replace(self.table.rows, used=len(frame)))
 
     def probes(self, values: Array) -> dict[str, Array]:
         frame = self.table.frame

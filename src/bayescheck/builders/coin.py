@@ -1,0 +1,253 @@
+"""The coin: one chance of heads, or one for each arm of a test."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import NonNegativeInt, field_validator
+from scipy import special
+
+from bayescheck.builders.coin_exact import exact_coin
+from bayescheck.builders.response import Response, find_classes, require_counts
+from bayescheck.builders.tape import Form, Tape, pymc_keywords
+from bayescheck.core.arrays import Array, Json, Tensor
+from bayescheck.core.blueprint import Blueprint, JointMode
+from bayescheck.core.families import FAMILIES, Family
+from bayescheck.core.layout import Layout, Variable
+from bayescheck.core.model import DeclaredTarget, Model, as_label
+from bayescheck.core.posterior import ExactPosterior
+from bayescheck.core.predictive import Latent
+from bayescheck.core.priors import Prior, as_prior, make_prior, require_support
+from bayescheck.core.target import Description, Node
+from bayescheck.data import Table, TableLike, load_table, open_table
+from bayescheck.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+# Counts stated in the declaration are held as a table with these columns.
+HEADS, TAILS, ARM = "heads", "tails", "arm"
+
+
+class Coin(Model):
+    """The chance `theta` of heads, from counts or from a column with one flip a row.
+
+    `heads` with `tails` or `trials` are numbers, or the names of columns of counts. `by` names
+    a column of arms, each with a theta of its own.
+    """
+
+    kind: ClassVar[str] = "coin"
+    heads: NonNegativeInt | str | None = None
+    tails: NonNegativeInt | str | None = None
+    trials: NonNegativeInt | str | None = None
+    column: str | None = None
+    success: str | None = None
+    by: str | None = None
+
+    def __init__(self, heads: int | str | None = None, tails: int | str | None = None, **keywords: Any):
+        super().__init__(heads=heads, tails=tails, **keywords)
+        if self.column is not None and self.trials is not None and heads is None:
+            heads = self.column
+        elif self.column is not None and heads is None and tails is None:
+            return
+        elif self.column is not None:
+            raise InputError("A coin takes counts or a `column` of flips, not both.")
+        other = [count for count in (self.tails, self.trials) if count is not None]
+        if heads is None or len(other) != 1 or isinstance(heads, str) != isinstance(other[0], str):
+            raise InputError(
+                "A coin needs a `column` of flips, or `heads` with one of `tails` and `trials`: "
+                "both numbers, or both names of columns."
+            )
+        if self.by is not None and not isinstance(heads, str):
+            raise InputError("`by` needs a table: name its columns in `heads` and `trials`.")
+
+    @field_validator("success", mode="before")
+    @classmethod
+    def _read_label(cls, stated: object) -> object:
+        return as_label(stated) if isinstance(stated, int | float) else stated
+
+    @property
+    def count_columns(self) -> tuple[str, ...]:
+        """The column of heads, then of tails or trials. Empty with one flip a row."""
+        if self.tails is None and self.trials is None:
+            return ()
+        if isinstance(self.heads, int):
+            return HEADS, "trials" if self.tails is None else TAILS
+        return str(self.heads or self.column), str(self.tails or self.trials)
+
+    def bind(self, data: TableLike | None = None) -> "CoinTarget":
+        for key in self.priors.keys() - {"theta"}:
+            raise unknown("prior", key, ["theta"])
+        prior = require_support("theta", self.priors.get("theta", make_prior("Beta", 1, 1)), 0, 1)
+        if prior.is_fixed:
+            raise InputError("With theta fixed there is nothing to infer.")
+        if isinstance(self.heads, int):
+            if data is not None or self.data is not None:
+                raise InputError("This coin has its counts, so it takes no table. Name a `column`.")
+            counts = self.heads, self.trials if self.tails is None else self.tails
+            source = open_table(pd.DataFrame([counts], columns=self.count_columns))
+        else:
+            source = self.source(data)
+        arms = () if self.by is None else (self.by,)
+        columns = (*(self.count_columns or (str(self.column),)), *arms)
+        table = load_table(source, columns, self.table_options(*arms))
+        classes: tuple[str, ...] = ()
+        if not self.count_columns:
+            flips = table.frame[self.column]
+            classes = find_classes(flips, str(self.column), FAMILIES["bernoulli"], self.success)
+        return self.restore({"theta": prior.text(), "classes": classes}, table)
+
+    def restore(self, state: Json, table: Table) -> "CoinTarget":
+        frame, classes = table.frame, tuple(state["classes"])
+        if classes:
+            response = Response(FAMILIES["bernoulli"], str(self.column), classes)
+            heads, flips = response.encode(frame[self.column], frame), np.ones(len(frame))
+        else:
+            first, second = self.count_columns
+            response = Response(FAMILIES["binomial"], first)
+            heads, other = (require_counts(frame[name], name) for name in (first, second))
+            flips = other if self.tails is None else heads + other
+            if (heads > flips).any():
+                row = frame.index[heads > flips][0] + 1
+                raise InputError(f"In data row {row}, {first!r} is above {second!r}.")
+        return CoinTarget(self, table, heads, flips, response, as_prior(state["theta"]))
+
+
+@dataclass(frozen=True, eq=False)
+class CoinTarget(DeclaredTarget):
+    model: Coin
+    table: Table
+    heads: Array
+    flips: Array
+    response: Response
+    prior: Prior
+
+    @property
+    def y(self) -> Array:
+        return self.heads
+
+    @property
+    def family(self) -> Family:
+        return self.response.family
+
+    @property
+    def outcome_name(self) -> str:
+        return self.response.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.response.classes
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*([self.model.by] if self.model.by else []), *self.optional_inputs)
+
+    @property
+    def optional_inputs(self) -> tuple[str, ...]:
+        columns = self.model.count_columns
+        return columns[1:] if self.model.tails is None else columns
+
+    @cached_property
+    def arms(self) -> tuple[str, ...]:
+        return tuple(self.table.frame[self.model.by].cat.categories) if self.model.by else ()
+
+    def arm_of(self, rows: pd.DataFrame) -> Array:
+        by = self.model.by
+        return pd.Index(self.arms).get_indexer(rows[by]) if by else np.zeros(len(rows), dtype=int)
+
+    def given(self, rows: pd.DataFrame) -> dict[str, Array]:
+        """A row with no count of flips is one flip."""
+        if self.classes:
+            return {}
+        counts = rows.reindex(columns=list(self.optional_inputs)).to_numpy(float).sum(axis=1)
+        return {"trials": np.where(counts >= 1, counts, 1.0)}
+
+    @cached_property
+    def totals(self) -> tuple[Array, Array]:
+        """Heads and tails for each arm."""
+        arm, size = self.arm_of(self.table.frame), self.layout.size
+        return np.bincount(arm, self.heads, size), np.bincount(arm, self.flips - self.heads, size)
+
+    @cached_property
+    def layout(self) -> Layout:
+        arms = {ARM: tuple(f"{self.model.by}={arm}" for arm in self.arms)} if self.arms else {}
+        return Layout((Variable("theta", arms),))
+
+    @cached_property
+    def description(self) -> Description:
+        heads, tails = (int(total.sum()) for total in self.totals)
+        arms = f", by {self.model.by}" if self.model.by else ""
+        inputs = [Node("arm", role="input")] * bool(self.arms)
+        flips = Node("flips", ("theta", *(node.name for node in inputs)), "observed")
+        stated = isinstance(self.model.heads, int)
+        return Description(
+            title=f"Coin: {heads:,} heads in {heads + tails:,} flips{arms}",
+            priors={"theta": str(self.prior)},
+            graph=(Node("theta"), *inputs, flips),
+            rows=replace(self.table.rows, used=heads + tails) if stated else self.table.rows,
+            notes=self.response.notes,
+            default_priors=frozenset({"theta"} - self.model.priors.keys()),
+            facts=self.response.facts,
+        )
+
+    def to_pymc(self) -> "pm.Model":
+        import pymc as pm
+
+        (theta,), (heads, tails) = self.layout.variables, self.totals
+        with pm.Model(coords=theta.coords) as model:
+            prior = getattr(pm, self.prior.name)
+            chance = prior("theta", **pymc_keywords(self.prior), dims=tuple(theta.coords) or None)
+            pm.Binomial("heads", n=heads + tails, p=chance, observed=heads)
+            # The data are the sequence of flips, so the count of its orderings is taken out.
+            orderings = -np.log1p(heads + tails) - special.betaln(heads + 1, tails + 1)
+            pm.Potential("one_ordering", pm.math.constant(-orderings.sum()))
+        return model
+
+    def plain(self, jacobian: float = 1.0) -> Blueprint:
+        heads, tails = self.totals
+        arrays = {f"theta.{key}": np.array(at) for key, at in pymc_keywords(self.prior).items()}
+        arrays |= {"heads": heads, "tails": tails, "jacobian": np.array(jacobian)}
+        size = len(heads)
+        return Blueprint(
+            _graph, Form.of(self.prior), arrays, np.zeros(size), 2 * size, lambda out: out[:, size:]
+        )
+
+    def mode_problem(self) -> JointMode:
+        return JointMode(self.plain(jacobian=0.0))
+
+    def exact(self) -> ExactPosterior:
+        frame = self.table.frame
+        return exact_coin(
+            self.prior, self.arm_of(frame), self.heads, self.flips, self.layout.size, self.arm_of, self.given
+        )
+
+    def probes(self, values: Array) -> dict[str, Array]:
+        return {}
+
+    def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
+        return Latent(special.logit(values[:, self.arm_of(rows)]), given=self.given(rows))
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
+        return self.prior.draw((count, self.layout.size), rng)
+
+    def log_priors(self, values: Array) -> dict[str, Array]:
+        return {"theta": self.prior.log_density(values).sum(axis=1)}
+
+    def refit(self, positions: Array | None = None, y: Array | None = None) -> "CoinTarget":
+        chosen = slice(None) if positions is None else positions
+        heads = np.asarray(self.heads if y is None else y, dtype=float)[chosen]
+        return replace(self, table=self.table_at(chosen), heads=heads, flips=self.flips[chosen])
+
+    def state(self) -> Json:
+        return {"theta": self.prior.text(), "classes": self.classes}
+
+
+def _graph(form: Form, point: Tensor, data: Any) -> tuple[Tensor, list[Tensor]]:
+    import pytensor.tensor as pt
+
+    tape = Tape(point, data)
+    theta = tape.prior(form.distribution, tape.keywords("theta", form), point)
+    tape.add(data["heads"] * pt.log(theta) + data["tails"] * pt.log1p(-theta))
+    return tape.log_density, [point, theta]

@@ -1,0 +1,122 @@
+"""A regression in words: its priors in force, its graph, and the penalty that a prior amounts to."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayescheck.builders.regression.linear import Linear
+from bayescheck.builders.regression.prior import TIE_TEXT, multiplier
+from bayescheck.builders.response import FormulaModel
+from bayescheck.core.arrays import Array
+from bayescheck.core.target import Description, Node
+from bayescheck.data import RowCount
+
+TIE_PARENTS = {"sigma": "sigma", "variance": "sigma", "scale": "scale", "horseshoe": "local_scale"}
+
+
+def column_keys(linear: Linear) -> list[str]:
+    """The key under which each column's prior is shown: `coef` where all share one."""
+    prior, labels = linear.prior, linear.design.labels
+    alike = len(set(zip(prior.columns[1:], prior.tied[1:], strict=True))) == 1 and len(labels) > 1
+    standardised = prior.tie in ("scale", "horseshoe")
+    return [
+        "intercept",
+        *(
+            "coef" if alike or (standardised and tied) else f"coef[{label}]"
+            for label, tied in zip(labels, prior.tied[1:], strict=True)
+        ),
+    ]
+
+
+def description(model: FormulaModel, linear: Linear, rows: RowCount) -> Description:
+    prior, design, response = linear.prior, linear.design, linear.response
+    priors, defaults = {}, set()
+    for column, key in enumerate(column_keys(linear)):
+        if column == 0 and not design.has_intercept:
+            continue
+        priors[key] = _column_text(linear, column)
+        stating = [key] if column == 0 else [key, "coef", f"coef[{design.term_of[column - 1]}]"]
+        if not model.priors.keys() & set(stating) and getattr(model, "penalty", None) is None:
+            defaults.add(key)
+    priors |= {scalar.stated_name: str(scalar.prior) for scalar in prior.scalars}
+    defaults |= {scalar.stated_name for scalar in prior.scalars} - model.priors.keys()
+    kind = "regression" if model.kind == "regression" else f"{model.kind} regression"
+    return Description(
+        title=f"{response.family.name.replace('_', ' ').capitalize()} {kind}: {model.formula}",
+        priors=priors,
+        graph=_graph(linear),
+        rows=rows,
+        notes=response.notes,
+        default_priors=frozenset(defaults),
+        proper=not any(p.is_flat for p in (*prior.columns, *(s.prior for s in prior.scalars))),
+        facts=response.facts,
+    )
+
+
+def _column_text(linear: Linear, column: int) -> str:
+    prior = linear.prior
+    own = prior.columns[column]
+    if prior.tied[column] and prior.tie == "horseshoe":
+        return "regularised horseshoe(scale, slab), per sd of each column"
+    if prior.tied[column] and prior.tie == "scale":
+        return f"{own.name}(mu=0, {own.row.width}=scale), per sd of each column"
+    text = str(own)
+    if prior.tied[column] and prior.tie is not None:
+        text = f"{text[:-1]} × {TIE_TEXT[prior.tie]})"
+    centred = column == 0 and any(prior.centre) and not own.is_flat
+    return f"{text}, at the predictors' means" if centred else text
+
+
+def _graph(linear: Linear) -> tuple[Node, ...]:
+    prior, design = linear.prior, linear.design
+    present = linear.layout.slices
+    nodes = [Node(scalar.name) for scalar in prior.free_scalars]
+    if prior.tie == "horseshoe":
+        nodes.append(Node("local_scale"))
+    free = {node.name for node in nodes}
+    ties = ("scale", "slab", "local_scale") if prior.tie == "horseshoe" else ()
+    ties = ties or ((TIE_PARENTS[prior.tie],) if prior.tie else ())
+    linear_part = [
+        Node(name, tuple(tie for tie in ties if tie in free and tied))
+        for name, tied in (("intercept", prior.tied[0]), ("coef", any(prior.tied[1:])))
+        if name in present
+    ]
+    linear_part += [Node(sd.replace("_sd", "", 1), (sd,) * (sd in free)) for sd in linear.group_sds]
+    linear_part += [Node("X", role="input")] * bool(design.input_columns)
+    auxiliary = [name for name in linear.response.family.auxiliary if name in free]
+    parents = (*(node.name for node in linear_part), *auxiliary)
+    taken = {node.name for node in (*nodes, *linear_part)}
+    outcome = design.outcome_name + " (outcome)" * (design.outcome_name in taken)
+    return (*nodes, *linear_part, Node(outcome, parents, "observed"))
+
+
+def equivalent_penalty(
+    linear: Linear, values: Array
+) -> tuple[Mapping[str, float], tuple[str, ...]]:
+    """λ = σ²/τ² for normal priors and 2σ²/b for Laplace ones, at the posterior median.
+
+    The loss is the sum of squared errors; for another family, twice the negative log likelihood.
+    """
+    prior = linear.prior
+    standardised = prior.tie == "scale"
+    shrunk = [at for at in linear.reported_columns if prior.tied[at] or prior.tie is None]
+    shared = {prior.columns[at] for at in shrunk}
+    if prior.tie == "horseshoe" or not shrunk or (len(shared) > 1 and not standardised):
+        return {}, ()
+    own = prior.columns[shrunk[0]]
+    if own.name not in ("Normal", "Laplace"):
+        return {}, ()
+    _, scalars = linear.unreport(values)
+    width = (1.0 if standardised else own.values[1]) * multiplier(prior.tie, scalars)
+    noise = scalars.get("sigma", 1.0) ** 2
+    ridge = own.name == "Normal"
+    penalty = float(np.median(noise / width**2 if ridge else 2 * noise / width))
+    where = " on standardised columns" * standardised
+    if linear.response.family.name != "normal":
+        return {"penalty": penalty}, (f"The prior amounts to a penalty λ = {penalty:.4g}{where}.",)
+    alpha = penalty if ridge else penalty / (2 * linear.count)
+    sentence = (
+        f"The prior amounts to a penalty λ = {penalty:.4g}{where}, which is scikit-learn's "
+        f"{'Ridge' if ridge else 'Lasso'}(alpha={alpha:.4g})."
+    )
+    return {"penalty": penalty, "sklearn_alpha": alpha}, (sentence,)

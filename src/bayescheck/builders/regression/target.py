@@ -1,0 +1,127 @@
+"""A regression bound to its table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.builders.regression import describe, modes, prior_draws
+from bayescheck.builders.regression.coordinates import fast_blueprint, plain_blueprint
+from bayescheck.builders.regression.exact import exact_posterior
+from bayescheck.builders.regression.linear import Linear
+from bayescheck.builders.regression.plain import plain_model
+from bayescheck.builders.regression.rows import latent_at
+from bayescheck.builders.response import FormulaModel
+from bayescheck.core.arrays import Array, Json
+from bayescheck.core.blueprint import Blueprint, JointMode, MarginalMode
+from bayescheck.core.families import Family
+from bayescheck.core.layout import Layout
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.posterior import ExactPosterior
+from bayescheck.core.predictive import Latent
+from bayescheck.core.target import Description
+from bayescheck.data import Table
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionTarget(DeclaredTarget):
+    model: FormulaModel
+    table: Table
+    linear: Linear
+
+    @property
+    def y(self) -> Array:
+        return self.linear.y
+
+    @property
+    def layout(self) -> Layout:
+        return self.linear.layout
+
+    @cached_property
+    def description(self) -> Description:
+        return describe.description(self.model, self.linear, self.table.rows)
+
+    @property
+    def family(self) -> Family:
+        return self.linear.response.family
+
+    @property
+    def outcome_name(self) -> str:
+        return self.linear.response.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.linear.response.classes
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.linear.design.input_columns, *self.model.side_columns)))
+
+    @property
+    def open_inputs(self) -> tuple[str, ...]:
+        return tuple(column for group in self.linear.design.groups for column in group.columns)
+
+    @property
+    def optional_inputs(self) -> tuple[str, ...]:
+        trials = self.model.trials
+        return (trials,) if trials and trials not in self.linear.design.input_columns else ()
+
+    def to_pymc(self) -> "pm.Model":
+        return plain_model(self.linear)
+
+    def plain(self) -> Blueprint:
+        return plain_blueprint(self.linear)
+
+    def fast(self) -> Blueprint:
+        return fast_blueprint(self.linear)
+
+    def mode_problem(self) -> JointMode | MarginalMode:
+        return modes.mode_problem(self.linear)
+
+    def exact(self) -> ExactPosterior:
+        return exact_posterior(self.linear)
+
+    def findings(self, values: Array) -> tuple[Mapping[str, float], tuple[str, ...]]:
+        if self.model.kind == "regression":
+            return {}, ()
+        return describe.equivalent_penalty(self.linear, values)
+
+    def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
+        return latent_at(self.linear, values, rows)
+
+    def latent_draws(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator) -> Latent:
+        return latent_at(self.linear, values, rows, rng)
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
+        return prior_draws.draw(self.linear, count, rng)
+
+    def log_priors(self, values: Array) -> dict[str, Array]:
+        return prior_draws.log_priors(self.linear, values)
+
+    def refit(self, positions: Array | None = None, y: Array | None = None) -> "RegressionTarget":
+        chosen = slice(None) if positions is None else positions
+        table = self.table_at(chosen)
+        linear = replace(
+            self.linear,
+            rows=table.frame,
+            predictors=self.linear.predictors[chosen],
+            y=np.asarray(self.y if y is None else y, dtype=float)[chosen],
+            streamed_factor=None,
+            count=table.rows.used,
+        )
+        return RegressionTarget(self.model, table, linear)
+
+    def state(self) -> Json:
+        factor = self.linear.streamed_factor
+        return {
+            "design": self.linear.design.to_json(),
+            "classes": self.classes,
+            "prior": self.linear.prior.to_json(),
+            "factor": None if factor is None else factor.tolist(),
+        }
