@@ -60,7 +60,8 @@ def bad_cell(cells: pd.Series, problem: str) -> InputError:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The one mark that these cells are seen to use for decimals."""
     point, comma = (re.compile(_NUMBER[mark]).fullmatch for mark in ".,")
-    readings = {(bool(point(cell)), bool(comma(cell))) for cell in map(str.strip, cells)}
+    marked = (cell.strip() for cell in cells if "." in cell or "," in cell)
+    readings = {(bool(point(cell)), bool(comma(cell))) for cell in marked}
     by_point, by_comma = (True, False) in readings, (False, True) in readings
     return None if by_point == by_comma else "." if by_point else ","
 
@@ -93,6 +94,8 @@ def has_unit(text: pd.Series) -> pd.Series:
 
 def read_numbers(text: pd.Series, decimal: str | None) -> np.ndarray:
     """Numbers with either decimal mark. `decimal` settles cells like 1,234 that fit both."""
+    if decimal != "," and (plain := plain_numbers(text)) is not None:
+        return plain
     bare = _bare(text)
     fits = {mark: bare.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
     if (neither := ~(fits["."] | fits[","])).any():

@@ -1,6 +1,6 @@
 """A formula fitted to a table: the same columns for any rows, in any later process."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,12 +67,16 @@ class Design:
     groups: tuple[GroupTerm, ...]
 
     @classmethod
-    def fit(cls, formula: Formula, table: Table) -> "Design":
-        """Fix the levels, centres, scales and knots from the table's rows."""
+    def fit(cls, formula: Formula, table: Table, categories: Collection[str] = ()) -> "Design":
+        """Fix the levels, centres, scales and knots from the table's rows.
+
+        In `year + (1 | year)` the first year is still a number, unless the user has listed it
+        in `categories`.
+        """
         formula = formula.expand_dot(list(table.schema.columns))
         formula.columns(list(table.schema.columns))
-        declared = formula.categorical_columns
-        for name in declared:
+        declared = set(formula.categorical_columns).difference(categories)
+        for name in formula.categorical_columns:
             if table.schema.columns[name].kind != "category":
                 raise InputError(f"Column {name!r} must be listed under `categories`.")
         response = _learn(formula.outcome, table, declared)
@@ -176,10 +180,9 @@ class Design:
             ) from error
 
 
-def _learn(expression: Expression, table: Table, declared: Sequence[str]) -> Factor:
+def _learn(expression: Expression, table: Table, declared: Collection[str]) -> Factor:
     if isinstance(name := expression.node, str):
         column = table.schema.columns[name]
-        # In `year + (1 | year)`, the first year is still a number.
         is_trend = (
             name in declared
             and not expression.as_category

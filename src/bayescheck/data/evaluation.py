@@ -119,7 +119,7 @@ def _learned(
         raise _not_finite(label, frame.index[~finite], "")
     try:
         values = LEARNED[node.name].apply(np.where(finite, x, 0.0), state, **dict(node.options))
-    except (ValueError, np.linalg.LinAlgError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"Cannot compute {label}: {str(error).rstrip('.')}.") from error
     values[~finite] = np.nan
     return values

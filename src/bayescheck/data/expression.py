@@ -5,7 +5,7 @@ else, and it is never compiled or run.
 """
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
@@ -72,8 +72,11 @@ class Expression:
         return require_finite(values, frame, self.columns, self.label)
 
 
-def parse_expression(text: str) -> Expression:
-    """Arithmetic with nothing learned from the rows, or else one column's name, quoted or not."""
+def parse_expression(text: str, available: Collection[str] = ()) -> Expression:
+    """Arithmetic with nothing learned from the rows, or else one column's name, quoted or not.
+
+    Text like `km/h` is taken for a name. Given the `available` columns, there is no guessing.
+    """
     tokens = tokenize(text[: limits.EXPRESSION_CHARACTERS + 1])
     if not tokens:
         raise InputError("The expression is empty. Name a column, or a function such as log(days).")
@@ -81,10 +84,11 @@ def parse_expression(text: str) -> Expression:
     is_arithmetic = (
         "`" in text
         or functions & {*ELEMENTWISE, *LEARNED}
-        or any(a.kind == "name" and b.text == "(" and a.end == b.start for a, b in pairwise(tokens))
         or any(f" {sign} " in text for sign in "+-*/")
         or "*" in text
     )
+    if available:
+        is_arithmetic = tidy(text) not in available and (len(tokens) > 1 or "`" in text)
     if not is_arithmetic:
         return Expression.of_column(tidy(text))
     expression = parse_arithmetic(text)

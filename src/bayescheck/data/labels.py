@@ -1,6 +1,7 @@
 """Category labels: which cells are missing, which are the same label, and their order."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 from bayescheck.data.sources import tidy
@@ -52,6 +53,17 @@ def levels_among(spellings: Iterable[str], stated_missing: Collection[str]) -> l
     if all(map(_NUMBER.fullmatch, labels)):
         return sorted(labels, key=lambda label: (float(label), label))
     return sorted(labels)
+
+
+def near_twins(levels: Iterable[str]) -> tuple[str, str] | None:
+    """Two labels that differ only in case, spacing or a final full stop."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        key = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
+        # Pairs of letters are codes, such as the genotypes AA, Aa and aa.
+        if len(key) != 2 and seen.setdefault(key, level) != level:
+            return seen[key], level
+    return None
 
 
 def find_levels(labels: Iterable[str], levels: Sequence[str]) -> list[int]:

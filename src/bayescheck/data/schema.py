@@ -69,7 +69,8 @@ class Cleaned:
 def standard(raw: pd.Series) -> pd.Series:
     """Any container's column as one of three: real numbers, dates, or stripped text."""
     if isinstance(raw.dtype, pd.CategoricalDtype):
-        raw = raw.astype(object)
+        categories = standard(pd.Series(raw.cat.categories, name=raw.name))
+        return categories.reindex(raw.array.codes).set_axis(raw.index)
     if raw.dtype == object:
         raw = raw.infer_objects()
     if isinstance(raw.dtype, pd.PeriodDtype):
@@ -95,20 +96,27 @@ def infer(raw: pd.Series, declared: bool, missing: Collection[str]) -> Column:
             return Column("date")
         if cells.plain_numbers(raw) is not None:
             return Column("number")
-        text = raw[~_is_missing_value(raw, missing)]
-        distinct = text.drop_duplicates()
+        distinct = raw.drop_duplicates()
+        distinct = distinct[~_is_missing_value(distinct, missing)]
+        if cells.plain_numbers(distinct) is not None:
+            return Column("number")
         if 2 * cells.is_number(distinct).sum() >= len(distinct):
             return Column("number")
         if 2 * cells.is_date(distinct).sum() >= len(distinct):
             return Column("date", day_first=cells.puts_day_first(distinct))
-        varied = len(distinct) > min(MOST_LABELS_WITH_UNITS, max(len(text) / 2, 4))
+        varied = len(distinct) > min(MOST_LABELS_WITH_UNITS, max(len(raw) / 2, 4))
         if varied and cells.has_unit(distinct).all():
             raise cells.bad_cell(
-                text[~cells.is_number(text)],
+                distinct[~cells.is_number(distinct)],
                 "which is a number with a unit or sign attached. Keep only the numbers; if the "
                 "column holds labels, list it under `categories`.",
             )
     levels = labels.levels_among(_distinct(raw)[1], missing)
+    if not declared and (twins := labels.near_twins(levels)):
+        raise InputError(
+            f"Column {raw.name!r} has the labels {listing(twins)}, which may be one label spelled "
+            "two ways. Spell it one way, or list the column under `categories` to keep them apart."
+        )
     return Column("category", tuple(levels))
 
 

@@ -4,6 +4,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, batched
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,15 @@ PARTITIONS_AT_ONCE = 64
 def tidy(text: str) -> str:
     """Text without outer spaces, and with one encoding of each accented letter."""
     return unicodedata.normalize("NFC", text.strip())
+
+
+@contextmanager
+def reading(path: Path, form: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's failure to read a file into a message that names the file."""
+    try:
+        yield
+    except (OSError, *errors) as error:
+        raise InputError(f"Cannot read {path} as {form}: {str(error)[:300]}") from error
 
 
 class Source(ABC):

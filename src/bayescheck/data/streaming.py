@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayescheck.data import limits
 from bayescheck.data.coding import allocate
 from bayescheck.data.design import Design
 from bayescheck.data.formula import Formula
@@ -67,10 +68,11 @@ def stream_regression(
         raise InputError("A model with group terms needs the whole table, and cannot be streamed.")
     columns = formula.columns(source.columns)
     formula = formula.expand_dot(source.columns)
-    options = replace(options, categories=(*options.categories, *formula.categorical_columns))
+    stated = (*options.categories, *options.baseline)
+    options = replace(options, categories=(*stated, *formula.categorical_columns))
     schema = _survey(source, columns, options)
     while True:
-        design = _fit_design(source, schema, formula)
+        design = _fit_design(source, schema, formula, stated)
         total = _summarise_all(source, schema, design, sample_rows)
         require_rows(total.rows)
         # A level whose rows were all dropped shows only now, and changes the design.
@@ -86,7 +88,8 @@ def _chunk_rows(width: int) -> int:
 
 def _survey(source: Source, columns: Sequence[str], options: TableOptions) -> Schema:
     """Kinds from the first rows, and levels from all of them."""
-    head = standard_columns(next(source.chunks(columns, _chunk_rows(20 * len(columns)))))
+    rows = _chunk_rows(20 * len(columns))
+    head = standard_columns(next(source.chunks(columns, rows)))
     declared = {*options.categories, *options.baseline}
     # Text that is all missing so far may yet turn out to be labels.
     labelled = [
@@ -96,25 +99,13 @@ def _survey(source: Source, columns: Sequence[str], options: TableOptions) -> Sc
         or (cells.dtype.kind == "O" and cells.nunique() < 2)
         or infer(cells, False, options.missing).kind == "category"
     ]
-    if labelled:
-        found = {name: head[name].iloc[:0] for name in labelled}
-        for part in source.map(_distinct_cells, labelled, _chunk_rows(len(columns))):
-            found = {
-                name: pd.concat([found[name], part[name]]).drop_duplicates().iloc[:_MOST_DISTINCT]
-                for name in labelled
-            }
-        head |= found
-        options = replace(
-            options,
-            categories=[
-                *options.categories,
-                *(n for n in labelled if infer(head[n], False, options.missing).kind == "category"),
-            ],
-        )
+    parts = source.map(_distinct_cells, labelled, _chunk_rows(len(columns))) if labelled else ()
+    for part in parts:
+        for name, cells in part.items():
+            # Past the limit, enough are kept for the column to be refused.
+            if len(head[name]) <= rows + limits.CATEGORY_LEVELS:
+                head[name] = pd.concat([head[name], cells[~cells.isin(head[name])]])
     return infer_schema(source, head, options)
-
-
-_MOST_DISTINCT = 100_002
 
 
 def _distinct_cells(chunk: pd.DataFrame) -> dict[str, pd.Series]:
@@ -134,16 +125,20 @@ def _keep(
     return frame[columns].copy(), rows
 
 
-def _fit_design(source: Source, schema: Schema, formula: Formula) -> Design:
+def _fit_design(
+    source: Source, schema: Schema, formula: Formula, categories: Sequence[str]
+) -> Design:
     learning = [factor for factor in (formula.outcome, *formula.factors) if factor.learned]
     if not learning:
-        return Design.fit(formula, Table(pd.DataFrame(), RowCount(0), schema))
+        return Design.fit(formula, Table(pd.DataFrame(), RowCount(0), schema), categories)
     kept = list(dict.fromkeys(name for factor in learning for name in factor.columns))
     work = partial(_keep, schema=schema, decimal=source.decimal, columns=kept)
     parts = list(source.map(work, list(schema.columns), _chunk_rows(len(schema.columns))))
     rows = sum((count for _, count in parts), RowCount(0))
     require_rows(rows)
-    return Design.fit(formula, Table(pd.concat([frame for frame, _ in parts]), rows, schema))
+    return Design.fit(
+        formula, Table(pd.concat([frame for frame, _ in parts]), rows, schema), categories
+    )
 
 
 def _summarise_all(source: Source, schema: Schema, design: Design, sample_rows: int) -> _Summary:
