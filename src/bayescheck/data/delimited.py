@@ -168,11 +168,13 @@ def _separator(lines: list[str]) -> str:
     for separator in SEPARATORS:
         if any(separator in line for line in lines):
             width, count = _usual_width(list(csv.reader(lines, delimiter=separator)))
-            if width > 1 or separator in lines[0] and 2 * count <= len(lines):
+            if width > 1 or (separator in lines[0] and 2 * count <= len(lines)):
                 agreeing[separator] = count
     best = max(agreeing, key=agreeing.__getitem__, default=NO_SEPARATOR)
-    if best == "," and "," not in lines[0]:
-        # One column with decimal commas, rather than a title above two columns.
-        if is_number(pd.Series(lines[1:3], dtype="str").str.strip()).all():
-            return NO_SEPARATOR
-    return best
+    # One column with decimal commas, rather than a title above two columns.
+    is_decimal = best == "," and "," not in lines[0] and _are_numbers(lines[1:3])
+    return NO_SEPARATOR if is_decimal else best
+
+
+def _are_numbers(lines: list[str]) -> bool:
+    return bool(is_number(pd.Series(lines, dtype="str").str.strip()).all())

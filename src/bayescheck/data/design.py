@@ -12,6 +12,7 @@ from bayescheck.data.expression import Expression
 from bayescheck.data.formula import Formula, parse_formula
 from bayescheck.data.labels import as_number
 from bayescheck.data.table import Table
+from bayescheck.data.transforms import State
 from bayescheck.errors import InputError
 
 # With fewer rows than this, one label a row may be a small designed experiment.

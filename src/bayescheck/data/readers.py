@@ -94,4 +94,7 @@ def _open_spreadsheet(path: Path) -> Source:
 def _cells(sheet: Any) -> list[list[str]]:
     """Every cell as text, as in a CSV. A failed formula is its code, such as #DIV/0!."""
     rows = sheet.to_python(preserve_errors=True)
-    return [[spell(getattr(cell, "value", cell)) for cell in row] for row in rows]
+    return [
+        [spell(c) if isinstance(c, float) else str(getattr(c, "value", c)) for c in row]
+        for row in rows
+    ]

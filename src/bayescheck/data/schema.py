@@ -14,6 +14,8 @@ from bayescheck.errors import InputError, listing, unknown
 BLANK = ""
 # Past this many, labels like "12 kg" are measurements rather than a few named doses.
 MOST_LABELS_WITH_UNITS = 12
+# A column that starts with this many different numbers is numeric, without a look at the rest.
+CONVINCING_NUMBERS = 100
 
 
 @dataclass(frozen=True)
@@ -88,29 +90,9 @@ def standard(raw: pd.Series) -> pd.Series:
 
 
 def infer(raw: pd.Series, declared: bool, missing: Collection[str]) -> Column:
-    """Decide what a standard column holds. Most cells decide, so that a typo is an error."""
-    if not declared:
-        if raw.dtype.kind in "iuf":
-            return Column("number")
-        if raw.dtype.kind == "M":
-            return Column("date")
-        if cells.plain_numbers(raw) is not None:
-            return Column("number")
-        distinct = raw.drop_duplicates()
-        distinct = distinct[~_is_missing_value(distinct, missing)]
-        if cells.plain_numbers(distinct) is not None:
-            return Column("number")
-        if 2 * cells.is_number(distinct).sum() >= len(distinct):
-            return Column("number")
-        if 2 * cells.is_date(distinct).sum() >= len(distinct):
-            return Column("date", day_first=cells.puts_day_first(distinct))
-        varied = len(distinct) > min(MOST_LABELS_WITH_UNITS, max(len(raw) / 2, 4))
-        if varied and cells.has_unit(distinct).all():
-            raise cells.bad_cell(
-                distinct[~cells.is_number(distinct)],
-                "which is a number with a unit or sign attached. Keep only the numbers; if the "
-                "column holds labels, list it under `categories`.",
-            )
+    """Decide what a standard column holds."""
+    if not declared and (measured := _measured(raw, missing)):
+        return measured
     levels = labels.levels_among(_distinct(raw)[1], missing)
     if not declared and (twins := labels.near_twins(levels)):
         raise InputError(
@@ -118,6 +100,31 @@ def infer(raw: pd.Series, declared: bool, missing: Collection[str]) -> Column:
             "two ways. Spell it one way, or list the column under `categories` to keep them apart."
         )
     return Column("category", tuple(levels))
+
+
+def _measured(raw: pd.Series, missing: Collection[str]) -> Column | None:
+    """Numbers or dates if most distinct cells are, so that a typo among them is an error."""
+    if raw.dtype.kind in "iufM":
+        return Column("date" if raw.dtype.kind == "M" else "number")
+    head = raw.iloc[: 2 * CONVINCING_NUMBERS]
+    if head.nunique() > CONVINCING_NUMBERS and cells.plain_numbers(head) is not None:
+        return Column("number")
+    distinct = raw.drop_duplicates()
+    distinct = distinct[~_is_missing_value(distinct, missing)]
+    if len(distinct) and not distinct.str.contains("[0-9]").any():
+        return None
+    if 2 * cells.is_number(distinct).sum() >= len(distinct):
+        return Column("number")
+    if 2 * cells.is_date(distinct).sum() >= len(distinct):
+        return Column("date", day_first=cells.puts_day_first(distinct))
+    varied = len(distinct) > min(MOST_LABELS_WITH_UNITS, max(len(raw) / 2, 4))
+    if varied and cells.has_unit(distinct).all():
+        raise cells.bad_cell(
+            distinct[~cells.is_number(distinct)],
+            "which is a number with a unit or sign attached. Keep only the numbers; if the "
+            "column holds labels, list it under `categories`.",
+        )
+    return None
 
 
 def with_baseline(name: str, column: Column, baseline: Mapping[str, str]) -> Column:

@@ -25,9 +25,10 @@ def tidy(text: str) -> str:
 @contextmanager
 def reading(path: Path, form: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's failure to read a file into a message that names the file."""
+    expected = (OSError, *errors)
     try:
         yield
-    except (OSError, *errors) as error:
+    except expected as error:
         raise InputError(f"Cannot read {path} as {form}: {str(error)[:300]}") from error
 
 
@@ -59,7 +60,7 @@ class Source(ABC):
                 raise unknown("column", name, self.columns)
             if self._counts[name] > 1:
                 raise InputError(
-                    f"The table has {self._counts[name]} columns named {name!r}. Rename all but one."
+                    f"The table has {self._counts[name]} columns named {name!r}. Rename one."
                 )
 
     def chunks(self, columns: Sequence[str], rows: int | None = None) -> Iterator[pd.DataFrame]:

@@ -28,7 +28,7 @@ from bayescheck.data.triangular import triangular_factor
 from bayescheck.errors import InputError
 from bayescheck.progress import progress
 
-CHUNK_CELLS = 3_000_000
+CHUNK_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,8 +93,7 @@ def load_table(
     require_rows(rows)
     if rows.dropped:
         schema = keep_levels(schema, levels_in(frame), options)
-        for name in frame.select_dtypes("category"):
-            frame[name] = frame[name].cat.set_categories(schema.columns[name].levels)
+        frame = _with_levels(frame, schema)
     # A copy, so that a later change to the user's arrays cannot reach the fit.
     return Table(frame.copy(), rows, schema)
 
@@ -124,14 +123,24 @@ def complete_rows(
     values, by_column = {}, {}
     drop = np.zeros(len(index), dtype=bool)
     for name, cells in raw.items():
-        cleaned = clean(cells, schema.columns[name], schema.missing, decimal)
+        # The schema may already have forgotten a level that only dropped rows have.
+        cleaned = clean(cells, schema.columns[name], schema.missing, decimal, open_levels=True)
         values[name] = cleaned.values
         if cleaned.spellings and name not in keep_missing:
             by_column[name] = dict(cleaned.spellings)
             drop |= cleaned.absent
     frame = pd.DataFrame(values, index, copy=False)
     dropped = int(drop.sum())
-    return frame[~drop] if dropped else frame, RowCount(len(index) - dropped, dropped, by_column)
+    if dropped:
+        frame = _with_levels(frame[~drop], schema)
+    return frame, RowCount(len(frame), dropped, by_column)
+
+
+def _with_levels(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    for name in frame.select_dtypes("category"):
+        levels = pd.Index(schema.columns[name].levels, dtype="str")
+        frame[name] = frame[name].cat.set_categories(levels)
+    return frame
 
 
 def require_rows(rows: RowCount) -> None:
