@@ -1,3 +1,5 @@
+import os
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from statsmodels.datasets import longley
 from bayescheck.data import (
     Design,
     load_table,
+    open_table,
     parse_formula,
     stream_regression,
     streaming,
@@ -103,5 +106,6 @@ def test_dask_partitions_are_reduced_on_the_workers(data):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with Client(n_workers=1, processes=True, **options) as client:
         assert_same_as_in_memory(frame, data, "y ~ region + center(x)")
-        assert "_map_partition" in client.cluster.scheduler.task_prefixes
+        processes = open_table(frame).map(lambda _: os.getpid(), ["x"], 1000)
+        assert set(processes) == set(client.run(os.getpid).values()) != {os.getpid()}
     assert load_table(frame, ["x"]).rows.used == len(data)

@@ -38,7 +38,7 @@ def levels(cells, **options):
         lambda frame: frame.astype({"site": object}),
         lambda frame: frame.astype({"site": "string", "n": "Int64", "ok": "boolean"}),
         lambda frame: frame.astype({"site": pd.CategoricalDtype(["west", "unused", "east"])}),
-        lambda frame: frame.astype({"n": "category", "day": "category", "ok": "category"}),
+        lambda frame: frame.astype({"ok": "category", "n": "float32"}),
         lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
         lambda frame: frame.astype(object),
         lambda frame: frame.astype("str"),
@@ -100,6 +100,10 @@ def test_numeric_labels_sort_as_numbers(cells):
     assert levels(cells, categories=["c"]) == ("1", "2", "10")
 
 
+def test_numbers_of_the_category_dtype_are_labels():
+    assert levels(pd.Categorical([10, None, 2])) == ("2", "10")
+
+
 def test_baseline_comes_first():
     assert levels(["a", "c", "b"], baseline={"c": "b"}) == ("b", "a", "c")
     assert levels([1, 2], baseline={"c": 2}) == ("2", "1")
@@ -131,6 +135,7 @@ def test_numbers(cells, expected):
         ["2024-01-31", "2024-02-01T00:00:00Z"],
         ["31/01/2024", "01/02/2024"],
         ["1/31/24", "2/1/24"],
+        ["1/31/2024 12:00 AM", "2/1/2024 0:00"],
         ["31.01.2024", "01.02.2024"],
         ["2024/01/31", "2024/02/01"],
         ["31 Jan 2024", "February 1, 2024"],

@@ -127,7 +127,8 @@ def is_date(text: pd.Series) -> pd.Series:
 
 def puts_day_first(text: pd.Series) -> bool | None:
     """Whether dates like 01/02/2024 start with the day, if some cell shows it."""
-    dates = text[text.str.fullmatch(_YEAR_LAST)].drop_duplicates()
+    dates = text[text.str.fullmatch(_YEAR_LAST)]
+    dates = dates[~dates.str[:5].duplicated()]
     if dates.empty:
         return None
     first, second = dates.str.extract(r"^([0-9]+).([0-9]+)").astype(int).to_numpy().T
@@ -153,11 +154,14 @@ def read_dates(text: pd.Series, day_first: bool | None) -> np.ndarray:
             text[year_last],
             "where either the day or the month could be first. Write dates as 2024-01-31.",
         )
-    dates = naive(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
+    # Most can be rewritten in ISO order, which pandas reads far faster than any other.
+    order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
+    iso = text.str.replace(r"^([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})", order, regex=True)
+    dates = naive(pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce"))
     shaped = is_date(text).to_numpy()
     # pandas would apply `dayfirst` to 2024/01/02 as well.
-    for rows, swap in ((year_last, bool(day_first)), (~year_last & np.isnat(dates), False)):
-        if (rows := rows.to_numpy() & shaped).any():
+    for rows, swap in ((year_last, bool(day_first)), (~year_last, False)):
+        if (rows := rows.to_numpy() & shaped & np.isnat(dates)).any():
             read = pd.to_datetime(
                 text[rows], format="mixed", dayfirst=swap, utc=True, errors="coerce"
             )

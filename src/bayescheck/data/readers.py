@@ -20,7 +20,9 @@ PARQUET = {".parquet", ".pq"}
 
 
 def open_file(path: Path) -> Source:
-    if path.is_dir():
+    with reading(path, "a file"):
+        is_folder = path.is_dir()
+    if is_folder:
         raise InputError(f"{path} is a folder. Name a CSV, TSV, Parquet or xlsx file in it.")
     if not path.exists():
         nearby = [p.name for p in sorted(path.parent.glob("*" + glob.escape(path.suffix)))]

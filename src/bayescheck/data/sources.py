@@ -25,7 +25,7 @@ def tidy(text: str) -> str:
 @contextmanager
 def reading(path: Path, form: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's failure to read a file into a message that names the file."""
-    expected = (OSError, *errors)
+    expected: tuple[type[Exception], ...] = (OSError, *errors)
     try:
         yield
     except expected as error:

@@ -23,12 +23,13 @@ from bayescheck.data.table import (
     levels_in,
     require_rows,
     standard_columns,
+    with_marked_categories,
 )
 from bayescheck.data.triangular import triangular_factor
 from bayescheck.errors import InputError
 from bayescheck.progress import progress
 
-CHUNK_CELLS = 4_000_000
+CHUNK_CELLS = 3_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,8 @@ def _chunk_rows(width: int) -> int:
 def _survey(source: Source, columns: Sequence[str], options: TableOptions) -> Schema:
     """Kinds from the first rows, and levels from all of them."""
     rows = _chunk_rows(20 * len(columns))
-    head = standard_columns(next(source.chunks(columns, rows)))
+    chunk = next(source.chunks(columns, rows))
+    head, options = standard_columns(chunk), with_marked_categories(options, chunk)
     declared = {*options.categories, *options.baseline}
     # Text that is all missing so far may yet turn out to be labels.
     labelled = [

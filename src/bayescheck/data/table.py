@@ -87,6 +87,7 @@ def load_table(
     """Read and clean `columns`, dropping rows that miss a value outside `keep_missing`."""
     source, options = open_table(source), options or TableOptions()
     [chunk] = source.chunks(list(dict.fromkeys(columns)))
+    options = with_marked_categories(options, chunk)
     raw = standard_columns(chunk)
     schema = infer_schema(source, raw, options)
     frame, rows = complete_rows(raw, chunk.index, schema, source.decimal, keep_missing)
@@ -96,6 +97,12 @@ def load_table(
         frame = _with_levels(frame, schema)
     # A copy, so that a later change to the user's arrays cannot reach the fit.
     return Table(frame.copy(), rows, schema)
+
+
+def with_marked_categories(options: TableOptions, chunk: pd.DataFrame) -> TableOptions:
+    """A column of the category dtype holds labels, even if they are numbers."""
+    marked = [name for name, dtype in chunk.dtypes.items() if dtype.name == "category"]
+    return replace(options, categories=(*options.categories, *marked))
 
 
 def standard_columns(chunk: pd.DataFrame) -> dict[str, pd.Series]:
