@@ -1,0 +1,1 @@
+"""Exact posteriors: closed forms and checked quadrature, in NumPy and SciPy alone."""
