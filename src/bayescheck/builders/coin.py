@@ -21,7 +21,7 @@ from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent
 from bayescheck.core.priors import Prior, as_prior, make_prior, require_support
 from bayescheck.core.target import Description, Node
-from bayescheck.data import Table, TableLike, load_table, open_table
+from bayescheck.data import Table, TableLike, load_table, name_rows, open_table
 from bayescheck.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -46,7 +46,9 @@ class Coin(Model):
     success: str | None = None
     by: str | None = None
 
-    def __init__(self, heads: int | str | None = None, tails: int | str | None = None, **keywords: Any):
+    def __init__(
+        self, heads: int | str | None = None, tails: int | str | None = None, **keywords: Any
+    ):
         super().__init__(heads=heads, tails=tails, **keywords)
         if self.column is not None and self.trials is not None and heads is None:
             heads = self.column
@@ -110,8 +112,8 @@ class Coin(Model):
             heads, other = (require_counts(frame[name], name) for name in (first, second))
             flips = other if self.tails is None else heads + other
             if (heads > flips).any():
-                row = frame.index[heads > flips][0] + 1
-                raise InputError(f"In data row {row}, {first!r} is above {second!r}.")
+                where = name_rows(frame.index[heads > flips])
+                raise InputError(f"{first!r} is above {second!r} in {where}.")
         return CoinTarget(self, table, heads, flips, response, as_prior(state["theta"]))
 
 
@@ -220,7 +222,13 @@ class CoinTarget(DeclaredTarget):
     def exact(self) -> ExactPosterior:
         frame = self.table.frame
         return exact_coin(
-            self.prior, self.arm_of(frame), self.heads, self.flips, self.layout.size, self.arm_of, self.given
+            self.prior,
+            self.arm_of(frame),
+            self.heads,
+            self.flips,
+            self.layout.size,
+            self.arm_of,
+            self.given,
         )
 
     def probes(self, values: Array) -> dict[str, Array]:

@@ -18,6 +18,8 @@ from bayescheck.core.families import Family
 
 MOST_NEWTON_STEPS = 60
 MOST_HALVINGS = 30
+# A smaller gain in log density may be lost in its rounding, so such a step is taken on trust.
+ROUNDING = 1e-8
 # Relative to a unit diagonal, smaller eigenvalues of a Gram matrix are rounding error.
 SMALLEST_EIGENVALUE = 1e-14
 
@@ -53,7 +55,9 @@ class LatentGaussian:
 
     def eta(self, weights: Array) -> Array:
         if self.family.support == "classes":
-            return self.design @ weights.reshape(-1, self.width) + self.offset.reshape(len(self.y), -1)
+            return self.design @ weights.reshape(-1, self.width) + self.offset.reshape(
+                len(self.y), -1
+            )
         return self.design @ weights + self.offset
 
     def log_likelihood(self, weights: Array, auxiliary: Mapping[str, float]) -> float:
@@ -78,16 +82,18 @@ class LatentGaussian:
 
         weights = mean if start is None else start
         with np.errstate(all="ignore"):
-            height = objective(weights)
+            height, gain = objective(weights), np.inf
             for steps_left in reversed(range(MOST_NEWTON_STEPS)):
                 gradient, information = self._derivatives(weights, auxiliary)
                 solve, log_determinant = factorise(information, precision)
                 slope = gradient - precision * (weights - mean)
                 step = solve(slope)
-                if not slope @ step > tolerance or not steps_left:
+                before, gain = gain, slope @ step
+                at_rounding = before / 1.2 < gain < ROUNDING
+                if not gain > tolerance or at_rounding or not steps_left:
                     break
                 for _ in range(MOST_HALVINGS):
-                    if (higher := objective(weights + step)) > height:
+                    if (higher := objective(weights + step)) > height or gain < ROUNDING:
                         break
                     step = step / 2
                 else:
@@ -111,7 +117,9 @@ class LatentGaussian:
         if self.width == 1:
             return gradient, blocks[0][0]
         by_column = np.arange(len(weights)).reshape(self.width, -1).T.ravel()
-        joined = sparse.block_array(blocks).tocsr() if sparse.issparse(self.design) else np.block(blocks)
+        joined = (
+            sparse.block_array(blocks).tocsr() if sparse.issparse(self.design) else np.block(blocks)
+        )
         return gradient, joined[by_column][:, by_column]
 
 

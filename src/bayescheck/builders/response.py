@@ -12,7 +12,15 @@ from bayescheck.core.arrays import Array
 from bayescheck.core.families import FAMILIES, Family
 from bayescheck.core.model import Model, as_label
 from bayescheck.core.priors import Parameter, Prior, make_prior, require_support
-from bayescheck.data import Source, Table, load_table, parse_expression, parse_formula
+from bayescheck.data import (
+    Source,
+    Table,
+    find_level,
+    load_table,
+    name_rows,
+    parse_expression,
+    parse_formula,
+)
 from bayescheck.errors import InputError, listing, unknown
 
 MOST_CLASSES = 50
@@ -129,7 +137,7 @@ class Response:
         expression = parse_expression(self.trials)
         if not set(expression.columns) <= set(rows.columns):
             return {"trials": np.ones(len(rows))}
-        trials = pd.Series(expression.evaluate(rows), rows.index)
+        trials = pd.Series(expression.evaluate(rows), rows.index).fillna(1)
         return {"trials": require_counts(trials, self.trials, least=1)}
 
     def encode(self, outcome: pd.Series, rows: pd.DataFrame) -> Array:
@@ -147,8 +155,8 @@ class Response:
             return outcome.to_numpy()
         y = require_counts(outcome, self.name)
         if self.trials is not None and (excess := y > self.given(rows)["trials"]).any():
-            row = outcome.index[excess][0] + 1
-            raise InputError(f"In data row {row}, {self.name!r} is above {self.trials!r}.")
+            where = name_rows(outcome.index[excess])
+            raise InputError(f"{self.name!r} is above {self.trials!r} in {where}.")
         return y
 
     def centre(self, y: Array, rows: pd.DataFrame) -> float:
@@ -203,13 +211,15 @@ def require_counts(column: pd.Series, name: str, least: int = 0) -> Array:
     wrong = column[(column < least) | (column != column.round())]
     if len(wrong):
         raise InputError(
-            f"{name!r} must hold whole numbers from {least} up, but data row "
-            f"{wrong.index[0] + 1} has {wrong.iloc[0]:g}."
+            f"{name!r} must hold whole numbers from {least} up, but has "
+            f"{wrong.iloc[0]:g} in {name_rows(wrong.index[:1])}."
         )
     return column.to_numpy()
 
 
-def find_classes(outcome: pd.Series, name: str, family: Family, success: str | None) -> tuple[str, ...]:
+def find_classes(
+    outcome: pd.Series, name: str, family: Family, success: str | None
+) -> tuple[str, ...]:
     """The labels of a binary outcome, failure first, or of classes, the reference first."""
     if family.support not in ("binary", "classes"):
         return ()
@@ -229,7 +239,9 @@ def find_classes(outcome: pd.Series, name: str, family: Family, success: str | N
     return _failure_and_success(labels, name, success)
 
 
-def _failure_and_success(labels: tuple[str, ...], name: str, success: str | None) -> tuple[str, str]:
+def _failure_and_success(
+    labels: tuple[str, ...], name: str, success: str | None
+) -> tuple[str, str]:
     folded = {label.casefold(): label for label in labels}
     if success is None:
         usual = [folded[key] for key in USUAL_SUCCESSES if key in folded]
@@ -242,7 +254,7 @@ def _failure_and_success(labels: tuple[str, ...], name: str, success: str | None
                 )
         success = usual[0] if usual else labels[1]
     elif success not in labels:
-        success = folded.get(success.casefold(), success)
+        success = find_level(success, labels) or folded.get(success.casefold(), success)
     failures = [label for label in labels if label != success]
     if len(failures) == 2:
         raise unknown(f"success level of {name}", success, labels)

@@ -1,7 +1,7 @@
 """A log density described without compiling it, and the forms that a search for a mode takes."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class Blueprint:
     """How many last coordinates are exactly standard normal and independent of the rest."""
     target_accept: float = 0.8
     """The acceptance rate at which NUTS should first try this geometry."""
+    without_rows: Mapping[str, Array] = field(default_factory=dict)
+    """Cheap stand-ins for the arrays that only the likelihood reads, used to get outputs alone."""
 
 
 @dataclass(frozen=True)

@@ -207,7 +207,9 @@ class DeclaredTarget(Target):
         positions = np.unique(np.linspace(0, len(frame) - 1, PROBED_ROWS).astype(int))
         rows = frame.iloc[positions]
         eta = self.latent(values, rows).mean.reshape(len(values), len(rows), -1)
-        classes = [f" for class {label}" for label in self.classes[1:]] if eta.shape[2] > 1 else [""]
+        classes = (
+            [f" for class {label}" for label in self.classes[1:]] if eta.shape[2] > 1 else [""]
+        )
         named = {"the average prediction": eta.mean(axis=1)} | {
             f"the prediction at row {row}": eta[:, at] for at, row in enumerate(rows.index)
         }

@@ -18,6 +18,8 @@ class ExactPosterior(ABC):
     """None under an improper prior."""
     error: float = 0.0
     """Quadrature's estimate of its own error: the worst over means and sds, in posterior sds."""
+    shares_approximation: bool = False
+    """Whether it rests on the target's own approximation, so that `Target.fidelity` applies."""
 
     @abstractmethod
     def moments(self) -> tuple[Array, Array]:

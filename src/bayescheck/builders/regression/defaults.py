@@ -6,7 +6,8 @@ from math import sqrt
 
 import numpy as np
 
-from bayescheck.builders.regression.prior import LinearPrior, Tie
+from bayescheck.builders.regression.prior import LinearPrior
+from bayescheck.builders.regression.ties import Tie
 from bayescheck.builders.response import Response
 from bayescheck.core.arrays import Array
 from bayescheck.core.priors import HORSESHOE, Parameter, Prior, make_prior, require_support

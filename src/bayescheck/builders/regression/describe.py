@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayescheck.builders.regression.linear import Linear
-from bayescheck.builders.regression.prior import TIE_TEXT, multiplier
+from bayescheck.builders.regression.ties import multiplier
 from bayescheck.builders.response import FormulaModel
 from bayescheck.core.arrays import Array
 from bayescheck.core.target import Description, Node
@@ -62,7 +62,7 @@ def _column_text(linear: Linear, column: int) -> str:
         return f"{own.name}(mu=0, {own.row.width}=scale), per sd of each column"
     text = str(own)
     if prior.tied[column] and prior.tie is not None:
-        text = f"{text[:-1]} × {TIE_TEXT[prior.tie]})"
+        text = f"{text[:-1]} × {'sigma^2' if prior.tie == 'variance' else 'sigma'})"
     centred = column == 0 and any(prior.centre) and not own.is_flat
     return f"{text}, at the predictors' means" if centred else text
 

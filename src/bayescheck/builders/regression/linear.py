@@ -11,7 +11,8 @@ from scipy import sparse
 
 from bayescheck.builders.latent import LatentGaussian, distinct_rows
 from bayescheck.builders.regression.defaults import group_sd_labels
-from bayescheck.builders.regression.prior import LinearPrior, multiplier
+from bayescheck.builders.regression.prior import LinearPrior
+from bayescheck.builders.regression.ties import multiplier
 from bayescheck.builders.response import Response
 from bayescheck.core.arrays import Array
 from bayescheck.core.layout import Layout, Variable
@@ -145,7 +146,13 @@ class Linear:
         columns, fixed = self.columns(self.predictors[kept])
         given = {key: column[kept] for key, column in response.given(self.rows).items()}
         return LatentGaussian(
-            response.family, columns, self.y[kept], fixed + offsets[kept], repeats, given, self.width
+            response.family,
+            columns,
+            self.y[kept],
+            fixed + offsets[kept],
+            repeats,
+            given,
+            self.width,
         )
 
     @cached_property
@@ -168,7 +175,9 @@ class Linear:
             np.repeat(np.concatenate([precision, effects]), self.width),
         )
 
-    def report(self, latent: Array, scalars: Mapping[str, Any], local: Array | None = None) -> Array:
+    def report(
+        self, latent: Array, scalars: Mapping[str, Any], local: Array | None = None
+    ) -> Array:
         """Values in the layout, from (draws, latent) and each scalar's draws."""
         count, free = len(latent), self.prior.free
         latent = latent.reshape(count, -1, self.width)

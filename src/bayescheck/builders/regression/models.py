@@ -39,7 +39,7 @@ class _LinearModel(FormulaModel):
             design, table, factor = streamed.design, streamed.table, streamed.factor
         else:
             table = self.load(source)
-            design = Design.fit(formula, table)
+            design = Design.fit(formula, table, categories=self.categories)
         rows, name = table.frame, design.outcome_name
         outcome = design.outcome(rows)
         response = Response.of(

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayescheck.builders.regression.linear import Linear
-from bayescheck.builders.regression.prior import Block, multiplier
+from bayescheck.builders.regression.prior import Block
+from bayescheck.builders.regression.ties import multiplier
 from bayescheck.builders.tape import declare, stacked_keywords
 from bayescheck.errors import Unavailable
 
@@ -19,7 +20,9 @@ def plain_model(linear: Linear) -> "pm.Model":
     import pytensor.tensor as pt
 
     if linear.streamed_factor is not None:
-        raise Unavailable("The plain PyMC model needs every row in memory, and this table was streamed.")
+        raise Unavailable(
+            "The plain PyMC model needs every row in memory, and this table was streamed."
+        )
     prior, response, rows = linear.prior, linear.response, linear.rows
     variables = {variable.name: variable for variable in linear.layout.variables}
     dims = {name: tuple(variable.coords) or None for name, variable in variables.items()}
@@ -54,7 +57,9 @@ def plain_model(linear: Linear) -> "pm.Model":
                 shape = (len(group.levels), *classes)
                 standard = pm.Normal(f"group_z_{len(effects)}", shape=shape)
                 effects.append(scalars[linear.group_sds[len(effects)]] * standard)
-                eta = eta + (column[:, None] if classes else column) * effects[-1][group.index(rows)]
+                eta = (
+                    eta + (column[:, None] if classes else column) * effects[-1][group.index(rows)]
+                )
         if effects:
             derived["group"] = pt.concatenate(effects)
         if free_sds := [scalars[s.name] for s in prior.free_scalars if s.name in numbered]:

@@ -1,19 +1,16 @@
 """The priors of one regression, once they are settled."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayescheck.builders.regression.ties import Tie
 from bayescheck.builders.tape import Form
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.priors import Parameter, Prior, as_prior
-
-type Tie = Literal["sigma", "variance", "scale", "horseshoe"]
-TIE_TEXT = {"sigma": "sigma", "variance": "sigma^2", "scale": "scale", "horseshoe": "local scale"}
 
 
 class Block(NamedTuple):
@@ -71,6 +68,11 @@ class LinearPrior:
         forms = {block.form.distribution for block in self.blocks}
         return forms <= {"Normal", "Flat"} and self.tie != "horseshoe"
 
+    @property
+    def is_bounded(self) -> bool:
+        """Whether any free weight is confined to part of the real line."""
+        return any(np.isfinite(self.columns[column].support).any() for column in self.free)
+
     @cached_property
     def normal_stand_in(self) -> tuple[Array, Array]:
         """The mean and precision of a normal like each free column's prior, before any tie.
@@ -84,7 +86,9 @@ class LinearPrior:
     def scalar_values(self, free: Array) -> dict[str, Any]:
         """Every scalar by name, from the free ones' unconstrained values along the last axis."""
         fixed = {scalar.name: scalar.fixed_value for scalar in self.scalars if scalar.is_fixed}
-        return fixed | {s.name: s.constrain(free[..., at]) for at, s in enumerate(self.free_scalars)}
+        return fixed | {
+            s.name: s.constrain(free[..., at]) for at, s in enumerate(self.free_scalars)
+        }
 
     def to_json(self) -> Json:
         return {
@@ -106,18 +110,6 @@ class LinearPrior:
             tuple(state["tied"]),
             state["unit"],
         )
-
-
-def multiplier(tie: Tie | None, scalars: Mapping[str, Any], local: Any = 1.0) -> Any:
-    """What the tied widths are multiplied by, for numbers and for tensors alike.
-
-    The regularised horseshoe's is τλc / √(c² + τ²λ²), for scale τ, local scale λ and slab c.
-    """
-    if tie == "horseshoe":
-        return ((scalars["scale"] * local) ** -2 + scalars["slab"] ** -2) ** -0.5
-    if tie == "variance":
-        return scalars["sigma"] ** 2
-    return 1.0 if tie is None else scalars[tie]
 
 
 def _normal_like(prior: Prior) -> tuple[float, float]:

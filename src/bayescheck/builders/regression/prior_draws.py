@@ -4,7 +4,7 @@ import numpy as np
 
 from bayescheck.builders.regression.describe import column_keys
 from bayescheck.builders.regression.linear import Linear
-from bayescheck.builders.regression.prior import multiplier
+from bayescheck.builders.regression.ties import multiplier
 from bayescheck.core.arrays import Array
 from bayescheck.core.priors import make_prior
 

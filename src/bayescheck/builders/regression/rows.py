@@ -28,7 +28,9 @@ def latent_at(
             continue
         levels, level_of_row = np.unique(unseen, return_inverse=True)
         for label, column in zip(group_sd_labels(group), group.matrix(rows).T, strict=True):
-            sd = np.outer(np.repeat(scalars[f"group_sd[{label}]"], linear.width), column * (unseen >= 0))
+            sd = np.outer(
+                np.repeat(scalars[f"group_sd[{label}]"], linear.width), column * (unseen >= 0)
+            )
             if rng is None:
                 variance = sd**2 if variance is None else variance + sd**2
             else:

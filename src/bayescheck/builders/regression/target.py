@@ -12,6 +12,7 @@ from bayescheck.builders.regression import describe, modes, prior_draws
 from bayescheck.builders.regression.coordinates import fast_blueprint, plain_blueprint
 from bayescheck.builders.regression.exact import exact_posterior
 from bayescheck.builders.regression.linear import Linear
+from bayescheck.builders.regression.pilot import fit_pilot
 from bayescheck.builders.regression.plain import plain_model
 from bayescheck.builders.regression.rows import latent_at
 from bayescheck.builders.response import FormulaModel
@@ -79,10 +80,10 @@ class RegressionTarget(DeclaredTarget):
         return plain_blueprint(self.linear)
 
     def fast(self) -> Blueprint:
-        return fast_blueprint(self.linear)
+        return fast_blueprint(self.linear, fit_pilot(self.linear))
 
     def mode_problem(self) -> JointMode | MarginalMode:
-        return modes.mode_problem(self.linear)
+        return modes.mode_problem(self.linear, fit_pilot(self.linear))
 
     def exact(self) -> ExactPosterior:
         return exact_posterior(self.linear)

@@ -1,0 +1,87 @@
+"""Every public name."""
+
+from bayescheck.builders import Coin, Lasso, Regression, Ridge
+from bayescheck.core.priors import Prior, prior_maker
+from bayescheck.core.verdict import Tolerances, Verdict
+from bayescheck.errors import InputError
+from bayescheck.methods import (
+    ADVI,
+    MAP,
+    NUTS,
+    Exact,
+    FullRankADVI,
+    Importance,
+    LaplaceApproximation,
+    Metropolis,
+    PyMCADVI,
+)
+from bayescheck.workflow.choosing import Auto
+from bayescheck.workflow.comparison import Comparison
+from bayescheck.workflow.fit import Fit
+from bayescheck.workflow.model_file import read_model
+from bayescheck.workflow.verbs import compare, fit
+
+Beta = prior_maker("Beta")
+Cauchy = prior_maker("Cauchy")
+Exponential = prior_maker("Exponential")
+Flat = prior_maker("Flat")
+Gamma = prior_maker("Gamma")
+HalfCauchy = prior_maker("HalfCauchy")
+HalfFlat = prior_maker("HalfFlat")
+HalfNormal = prior_maker("HalfNormal")
+HalfStudentT = prior_maker("HalfStudentT")
+Horseshoe = prior_maker("Horseshoe")
+InverseGamma = prior_maker("InverseGamma")
+Laplace = prior_maker("Laplace")
+Logistic = prior_maker("Logistic")
+LogNormal = prior_maker("LogNormal")
+Normal = prior_maker("Normal")
+StudentT = prior_maker("StudentT")
+TruncatedNormal = prior_maker("TruncatedNormal")
+Uniform = prior_maker("Uniform")
+Weibull = prior_maker("Weibull")
+
+__all__ = [
+    "ADVI",
+    "Auto",
+    "Beta",
+    "Cauchy",
+    "Coin",
+    "Comparison",
+    "Exact",
+    "Exponential",
+    "Fit",
+    "Flat",
+    "FullRankADVI",
+    "Gamma",
+    "HalfCauchy",
+    "HalfFlat",
+    "HalfNormal",
+    "HalfStudentT",
+    "Horseshoe",
+    "Importance",
+    "InputError",
+    "InverseGamma",
+    "Laplace",
+    "LaplaceApproximation",
+    "Lasso",
+    "LogNormal",
+    "Logistic",
+    "MAP",
+    "Metropolis",
+    "NUTS",
+    "Normal",
+    "Prior",
+    "PyMCADVI",
+    "Regression",
+    "Ridge",
+    "StudentT",
+    "Tolerances",
+    "TruncatedNormal",
+    "Uniform",
+    "Verdict",
+    "Weibull",
+    "compare",
+    "fit",
+    "read_model",
+]

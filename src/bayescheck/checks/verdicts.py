@@ -1,0 +1,110 @@
+"""The verdict on an estimate. The rules go by its kind of draws, never by its method."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayescheck.checks.chains import TRUSTED_ESS, Mixing, chain_diagnostics, judge_chains
+from bayescheck.checks.grading import Grading, grade
+from bayescheck.checks.reference import Reference, Sample
+from bayescheck.core.estimate import Estimate
+from bayescheck.core.target import Target
+from bayescheck.core.verdict import Tolerances, Verdict, worst
+
+RELIABLE_K = 0.7
+# Weights this even are reliable whatever k says: it fits a tail to differences that do not matter.
+EVEN_WEIGHTS = 0.6
+NEARLY_EQUAL_WEIGHTS = 0.99
+TRUSTED_WEIGHT_ESS = 1000
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    diagnostics: dict[str, object] = field(default_factory=dict)
+    grading: Grading | None = None
+
+
+def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
+    """What an estimate shows on its own. For an approximation that is not yet a verdict."""
+    labels = target.layout.labels
+    diagnostics: dict[str, object] = dict(estimate.diagnostics)
+    broken = np.flatnonzero(~np.isfinite(estimate.draws[:, : len(labels)]).all(axis=0))
+    if len(broken):
+        reason = f"Some draws of {labels[broken[0]]} are not finite; use another method."
+        return Sample(estimate), Judgement(Verdict("failed", reason), diagnostics)
+    verdicts, mixing = list(estimate.concerns), None
+    if estimate.exact is None or estimate.exact.shares_approximation:
+        verdicts.append(target.fidelity(estimate.draws))
+    if estimate.kind == "chain":
+        mixing = Mixing.of(estimate.values[:, :, : len(labels)])
+        diagnostics |= chain_diagnostics(estimate, mixing)
+        verdicts.append(judge_chains(estimate, mixing, labels))
+    elif estimate.kind == "weighted":
+        verdicts.append(_judge_weights(estimate))
+    elif estimate.kind == "point":
+        verdicts.append(Verdict("point"))
+    return Sample(estimate, mixing), Judgement(worst(verdicts), diagnostics)
+
+
+def against(
+    sample: Sample, own: Judgement, reference: Reference, tolerances: Tolerances
+) -> Judgement:
+    """Chains and weights get the worse of their two verdicts; an approximation, the reference's."""
+    if sample.estimate.kind == "point":
+        return own
+    grading, alone = grade(sample, reference, tolerances), own.verdict
+    if sample.estimate.kind == "approximation" and alone == "untrusted":
+        alone = Verdict(
+            "caution" if grading.verdict == "trusted" else grading.verdict, *alone.reasons
+        )
+    return Judgement(
+        worst([alone, grading.verdict]), own.diagnostics | grading.diagnostics, grading
+    )
+
+
+def uncorroborated(
+    sample: Sample,
+    own: Judgement,
+    corrected: Reference | Verdict,
+    tolerances: Tolerances,
+    *,
+    reliable: bool,
+) -> Judgement:
+    """An approximation with no reference, by the importance-corrected result or the lack of one."""
+    diagnostics = sample.estimate.diagnostics
+    if isinstance(corrected, Reference):
+        verdict = grade(sample, corrected, tolerances).verdict
+        if reliable or verdict == "untrusted":
+            return Judgement(worst([own.verdict, verdict]), own.diagnostics)
+        why = "even a heavier-tailed proposal gives unreliable importance weights"
+    elif _efficiency(sample.estimate) > NEARLY_EQUAL_WEIGHTS:
+        return own
+    elif corrected == "unavailable":
+        why = "there are too many dimensions for importance sampling to tell"
+    else:
+        why = f"importance sampling failed ({' '.join(corrected.reasons).rstrip('.')})"
+    k = diagnostics.get("pareto_k")
+    figure = "" if k is None else f" (its own Pareto k is {k:.2f})"
+    doubt = Verdict(
+        "caution", f"It cannot be checked on its own{figure}: {why}; compare it with nuts."
+    )
+    return Judgement(worst([own.verdict, doubt]), own.diagnostics)
+
+
+def _efficiency(estimate: Estimate) -> float:
+    return (estimate.diagnostics.get("weight_ess") or 0) / (
+        estimate.diagnostics.get("weight_draws") or 1
+    )
+
+
+def _judge_weights(estimate: Estimate) -> Verdict:
+    k, ess = estimate.diagnostics["pareto_k"] or 0.0, estimate.diagnostics["weight_ess"] or 0.0
+    reliable = k < RELIABLE_K or _efficiency(estimate) > EVEN_WEIGHTS
+    if reliable and ess >= TRUSTED_WEIGHT_ESS:
+        return Verdict("trusted")
+    return Verdict(
+        "caution" if ess >= TRUSTED_ESS else "untrusted",
+        f"The importance weights are {'uneven' if reliable else 'unreliable'}, with Pareto k = "
+        f"{k:.2f} and an ESS of {ess:.0f} in {estimate.diagnostics['weight_draws']:,} draws; use nuts.",
+    )

@@ -1,0 +1,51 @@
+"""Turning a Gaussian over the plain model's variables into an estimate."""
+
+import numpy as np
+from pydantic import Field
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.estimate import Estimate
+from bayescheck.core.verdict import Verdict
+from bayescheck.methods.base import MOST_DRAWS, Method
+from bayescheck.methods.gaussian import Gaussian, matched_draws
+from bayescheck.methods.weights import Weights
+from bayescheck.methods.workspace import Workspace
+
+CANNOT_HOLD = "this family cannot hold the posterior, even at its optimum, so use {}"
+
+
+class GaussianMethod(Method):
+    draws: int = Field(4000, ge=100, le=MOST_DRAWS)
+
+    def estimate(
+        self,
+        workspace: Workspace,
+        gaussian: Gaussian,
+        rng: np.random.Generator,
+        *,
+        remedy: str,
+        unfinished: str | None = None,
+        elbo_path: Array | None = None,
+    ) -> Estimate:
+        """The weights only check the Gaussian; its draws are never corrected.
+
+        `unfinished` says how an optimiser stopped short of its optimum, if it did.
+        """
+        z = rng.permutation(matched_draws(self.draws, gaussian.dimension, rng))
+        log_q, points = gaussian.log_density_at(z), gaussian.push(z)
+        log_ratios = workspace.plain(points)[0] - log_q
+        diagnostics = {"converged": unfinished is None, "elbo": float(log_ratios.mean())}
+        concerns: tuple[Verdict, ...] = ()
+        if unfinished is not None:
+            concerns = (Verdict("untrusted", f"The optimiser did not converge{unfinished}."),)
+            remedy = (
+                "the optimiser stopped short of the optimum, so this says nothing of the family"
+            )
+        return Estimate(
+            "approximation",
+            workspace.plain.values(points)[None],
+            diagnostics | Weights.of(log_ratios).diagnostics,
+            elbo_path=elbo_path,
+            concerns=concerns,
+            remedy=remedy,
+        )

@@ -1,0 +1,42 @@
+"""The interface of a method."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+
+from bayescheck.core.estimate import Estimate
+from bayescheck.core.options import Options
+from bayescheck.errors import Unavailable
+from bayescheck.methods.workspace import Workspace
+
+# Even when asked for by name, a dense matrix of this side and its draws take over a gigabyte.
+LARGEST_DENSE = 2000
+MOST_DRAWS = 1_000_000
+
+
+class Method(Options, ABC):
+    """A way to compute a posterior, with its options. It sees a target, and never a model."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
+        """Raises `Unavailable` or `Failed`, with the reason, rather than return a partial result."""
+
+    @property
+    def label(self) -> str:
+        """What its result is called."""
+        return self.name
+
+    def with_more_draws(self) -> Self | None:
+        """The method to try when a verdict is too noisy to give, if the user set no number."""
+        return None
+
+
+def require_dense(dimension: int, limit: int = LARGEST_DENSE, otherwise: str = "use nuts") -> None:
+    if dimension > limit:
+        raise Unavailable(
+            f"It needs a dense covariance over {dimension:,} parameters, above the limit of "
+            f"{limit:,}; {otherwise}."
+        )

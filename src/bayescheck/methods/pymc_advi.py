@@ -1,0 +1,64 @@
+"""`pymc_advi`: stock `pm.fit` on the plain model, to show what it gives today."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveInt
+
+from bayescheck.core.estimate import Estimate
+from bayescheck.core.verdict import Tolerances
+from bayescheck.errors import Failed
+from bayescheck.methods.advi import ADVI
+from bayescheck.methods.approximation import CANNOT_HOLD, GaussianMethod
+from bayescheck.methods.elbo import distance, maximise_elbo
+from bayescheck.methods.gaussian import Gaussian
+from bayescheck.methods.workspace import Workspace
+from bayescheck.progress import progress
+
+
+class PyMCADVI(GaussianMethod):
+    """`pm.fit` never checks convergence, so its result is compared with the ELBO's optimum."""
+
+    name: ClassVar[str] = "pymc_advi"
+    steps: PositiveInt = 10_000
+
+    def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
+        density = workspace.plain
+        stock, losses = self._stock_fit(workspace, rng)
+        guess = workspace.plain_guesses(dense=False)[0]
+        optimum = maximise_elbo(density, guess.mean_field(), guess, ADVI().max_steps, rng).gaussian
+        unfinished = None
+        if distance(stock, optimum, guess) > Tolerances().mean:
+            unfinished = f" in pm.fit's {self.steps:,} steps; use advi, which runs to the optimum"
+        remedy = CANNOT_HOLD.format("fullrank_advi or nuts")
+        return self.estimate(
+            workspace, stock, rng, remedy=remedy, unfinished=unfinished, elbo_path=-losses
+        )
+
+    def _stock_fit(self, workspace: Workspace, rng: np.random.Generator) -> tuple[Gaussian, Any]:
+        import pymc as pm
+
+        model = workspace.target.to_pymc()
+        with progress("Running pm.fit", self.steps) as advance:
+
+            def each_step(*_: object) -> None:
+                workspace.check_time()
+                advance()
+
+            try:
+                fit = pm.fit(
+                    self.steps,
+                    model=model,
+                    random_seed=int(rng.integers(2**30)),
+                    progressbar=False,
+                    callbacks=[each_step],
+                )
+            except FloatingPointError:
+                raise Failed("pm.fit met a NaN and stopped; use advi.") from None
+        if len(fit.hist) < self.steps:
+            # pm.fit swallows Ctrl-C and returns what it has.
+            raise KeyboardInterrupt
+        flat = np.arange(workspace.plain.dimension)
+        order = np.concatenate([flat[fit.ordering[v.name][1]] for v in model.value_vars])
+        mean, rho = (fit.groups[0].params_dict[key].get_value()[order] for key in ("mu", "rho"))
+        return Gaussian(mean, np.logaddexp(0, rho)), np.asarray(fit.hist)

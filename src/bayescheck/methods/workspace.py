@@ -1,0 +1,70 @@
+"""What the methods of one run share: compiled densities, a map of the posterior, and the clock."""
+
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+import numpy as np
+
+from bayescheck.core.blueprint import Blueprint
+from bayescheck.core.target import Target
+from bayescheck.errors import Failed
+from bayescheck.methods.climbing import rewhiten
+from bayescheck.methods.gaussian import Gaussian, matched_draws
+from bayescheck.methods.terrain import DENSE_LIMIT, Terrain, survey
+
+if TYPE_CHECKING:
+    from bayescheck.density import Density
+
+
+class Workspace:
+    """Each part is made when first needed, from its own random stream.
+
+    A method's draws therefore do not depend on which other methods ran.
+    """
+
+    def __init__(self, target: Target, seed: int, deadline: float | None = None) -> None:
+        self.target, self.seed, self.deadline = target, seed, deadline
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, crc32(purpose.encode())])
+
+    def check_time(self) -> None:
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise Failed("It reached the time limit before it had a result; raise the limit.")
+
+    def compile(self, blueprint: Blueprint) -> "Density":
+        # Imported here so that `exact` never pays for numba and PyTensor.
+        from bayescheck.density import Density
+
+        return Density(blueprint, self.check_time)
+
+    @cached_property
+    def plain(self) -> "Density":
+        """Over the plain model's unconstrained variables, where approximations are defined."""
+        return self.compile(self.target.plain())
+
+    @cached_property
+    def fast(self) -> "Density":
+        """Over the easiest coordinates, for methods whose answer does not depend on them."""
+        blueprint = self.target.fast()
+        return self.plain if blueprint is None else self.compile(blueprint)
+
+    @cached_property
+    def terrain(self) -> Terrain:
+        """Of the fast density."""
+        return survey(self.fast, self.fast.blueprint, self.fast.dimension, self.rng("terrain"))
+
+    def plain_guesses(self, *, dense: bool) -> list[Gaussian]:
+        """Where to start in the plain coordinates. The first has about the posterior's spread."""
+        main, size, rng = self.terrain.main, self.plain.dimension, self.rng("plain guess")
+        if self.fast is self.plain:
+            return [Gaussian(main.mean, main.matrix) if dense else main]
+        dense = dense or size <= DENSE_LIMIT
+        z = matched_draws(4 * size * dense + 256, main.dimension, rng)
+        points = self.fast.outputs(main.push(z), rng)[:, :size]
+        spread = Gaussian.of(points[np.isfinite(points).all(axis=1)], dense=dense)
+        # On a curved ridge the mean of the draws lies off the ridge, but this point is on it.
+        centred = spread.moved(self.fast.outputs(main.mean[None])[0, :size])
+        return [spread, rewhiten(self.plain, centred)[0] if dense else centred]

@@ -1,0 +1,1 @@
+"""Everything that is shown: terminal text, JSON, figures and pages."""

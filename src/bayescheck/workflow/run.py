@@ -1,0 +1,214 @@
+"""Running methods on one target, and judging each result."""
+
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from numbers import Integral
+
+from threadpoolctl import ThreadpoolController
+
+from bayescheck.checks.reference import Reference, Sample
+from bayescheck.checks.verdicts import Judgement, against, examine, uncorroborated
+from bayescheck.core.result import interval_ends
+from bayescheck.core.target import Target
+from bayescheck.core.verdict import Tolerances, Verdict, worst
+from bayescheck.errors import Failed, InputError, Unavailable
+from bayescheck.methods import Importance, Method
+from bayescheck.methods.workspace import Workspace
+from bayescheck.workflow.choosing import Auto
+from bayescheck.workflow.fit import Fit
+
+MOST_REFINEMENTS = 3
+# With fewer effective draws, unreliable weights cannot even show that an approximation is off.
+LEAST_TELLING_ESS = 100
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int
+    level: float
+    tolerances: Tolerances
+    deadline: float | None
+
+    @classmethod
+    def of(
+        cls,
+        seed: int | None = None,
+        level: float = 0.95,
+        tolerances: Tolerances | Mapping[str, float] | None = None,
+        time_limit: float | None = None,
+    ) -> "Settings":
+        """Check what the user gave, draw a seed if there is none, and start the clock."""
+        interval_ends(level)
+        if seed is not None and (not isinstance(seed, Integral) or seed < 0):
+            raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+        if time_limit is not None and not time_limit > 0:
+            raise InputError(
+                f"The time limit must be a positive number of seconds, not {time_limit}."
+            )
+        return cls(
+            secrets.randbelow(2**31) if seed is None else int(seed),
+            level,
+            tolerances if isinstance(tolerances, Tolerances) else Tolerances(**(tolerances or {})),
+            None if time_limit is None else time.monotonic() + time_limit,
+        )
+
+
+@dataclass(frozen=True)
+class Attempt:
+    method: Method
+    sample: Sample | None
+    judgement: Judgement
+    seconds: float
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.judgement.verdict
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Chains and batches already fill the cores, and small products are slower on several."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+class Run:
+    def __init__(self, target: Target, settings: Settings) -> None:
+        self.target, self.settings = target, settings
+        self.workspace = Workspace(target, settings.seed, settings.deadline)
+
+    def attempt(self, method: Method) -> Attempt:
+        """The method's result with what it shows on its own. Only bad input and Ctrl-C escape."""
+        if isinstance(method, Auto):
+            return self._cheapest_trusted(method.candidates(self.target))
+        started, sample = time.perf_counter(), None
+        try:
+            self.workspace.check_time()
+            estimate = method.run(self.workspace, self.workspace.rng(repr(method)))
+            sample, judgement = examine(self.target, estimate)
+        except InputError:
+            raise
+        except Unavailable as reason:
+            judgement = Judgement(Verdict("unavailable", str(reason)))
+        except Failed as reason:
+            judgement = Judgement(Verdict("failed", str(reason)))
+        except Exception as error:
+            # One method's fault must not lose the others' results.
+            detail = f"{type(error).__name__}: {error}".partition("\n")[0]
+            judgement = Judgement(
+                Verdict("failed", f"It stopped with {detail}; use another method.")
+            )
+        sample = None if judgement.verdict == "failed" else sample
+        return Attempt(method, sample, judgement, time.perf_counter() - started)
+
+    def _cheapest_trusted(self, candidates: list[Method]) -> Attempt:
+        attempts: list[Attempt] = []
+        for method in candidates:
+            attempts.append(latest := self.attempt(method))
+            if latest.verdict == "trusted" or self._is_limited_by_the_target(latest):
+                break
+        best = min(reversed(attempts), key=lambda attempt: attempt.verdict.rank)
+        if best.sample is not None and best.verdict != "trusted":
+            tried = ", ".join(dict.fromkeys(attempt.method.name for attempt in attempts))
+            reason = (
+                f"None of the methods that auto tried ({tried}) passed; this is the best of them."
+            )
+            verdict = worst([best.verdict, Verdict(best.verdict, reason)])
+            best = replace(best, judgement=replace(best.judgement, verdict=verdict))
+        return replace(best, seconds=sum(attempt.seconds for attempt in attempts))
+
+    def _is_limited_by_the_target(self, attempt: Attempt) -> bool:
+        """Whether the only doubt is the target's own approximation, which every method shares."""
+        if attempt.sample is None:
+            return False
+        return (
+            attempt.verdict.reasons == self.target.fidelity(attempt.sample.estimate.draws).reasons
+        )
+
+    def reference(self, attempt: Attempt, title: str) -> Reference:
+        assert attempt.sample is not None
+        return Reference.of(self.target, attempt.sample, title, self.workspace.rng("reference"))
+
+    def judged(self, attempt: Attempt, reference: Reference | None) -> Attempt:
+        """The final verdict. Where noise alone withholds trust, more draws are tried once."""
+        if attempt.sample is None:
+            return attempt
+        started, tolerances = time.perf_counter(), self.settings.tolerances
+        if reference is not None:
+            judgement = against(attempt.sample, attempt.judgement, reference, tolerances)
+            longer = attempt.method.with_more_draws()
+            if judgement.grading and judgement.grading.noisy and longer is not None:
+                again = self.attempt(longer)
+                if again.sample is not None:
+                    return self.judged(
+                        replace(again, seconds=again.seconds + attempt.seconds), reference
+                    )
+        elif attempt.sample.estimate.kind == "approximation":
+            corrected, reliable = self._corrected
+            judgement = uncorroborated(
+                attempt.sample, attempt.judgement, corrected, tolerances, reliable=reliable
+            )
+        else:
+            return attempt
+        seconds = attempt.seconds + (time.perf_counter() - started) * (reference is None)
+        return replace(attempt, judgement=judgement, seconds=seconds)
+
+    @cached_property
+    def _corrected(self) -> tuple[Reference | Verdict, bool]:
+        attempt = self.attempt(Importance())
+        if attempt.sample is None:
+            return attempt.verdict, False
+        if (attempt.sample.estimate.diagnostics["weight_ess"] or 0) < LEAST_TELLING_ESS:
+            return Verdict("failed", "its weights fall on a handful of draws"), False
+        reference = self.reference(attempt, "the importance-corrected result")
+        return reference, attempt.verdict == "trusted" or self._is_limited_by_the_target(attempt)
+
+    def to_fit(self, attempt: Attempt, *, noted: bool) -> Fit:
+        """With `noted`, the fit also carries what its draws say of the model."""
+        estimate = attempt.sample.estimate if attempt.sample else None
+        grading, diagnostics = attempt.judgement.grading, attempt.judgement.diagnostics
+        figures, findings = self.target.findings(estimate.draws) if estimate else ({}, ())
+        return Fit(
+            attempt.method.label,
+            self.target,
+            estimate,
+            attempt.verdict,
+            attempt.seconds,
+            self.settings.seed,
+            self.settings.level,
+            {**diagnostics, **figures},
+            grading.errors if grading else {},
+            (*(estimate.notes if estimate else ()), *(findings if noted else ())),
+            attempt.method.stated(),
+        )
+
+
+def first_attempt(
+    target: Target, method: Method, settings: Settings, *, shared: bool
+) -> tuple[Run, Attempt]:
+    """Run a method, enlarging the target's own approximation for as long as the draws ask it.
+
+    With `shared`, other methods will use the target even if this one did not need it.
+    """
+    seconds = 0.0
+    for refinements_left in reversed(range(MOST_REFINEMENTS + 1)):
+        run = Run(target, settings)
+        attempt = run.attempt(method)
+        seconds += attempt.seconds
+        if attempt.sample is None or not refinements_left:
+            break
+        estimate = attempt.sample.estimate
+        independent = estimate.exact is not None and not estimate.exact.shares_approximation
+        if (independent and not shared) or (larger := target.refined(estimate.draws)) is None:
+            break
+        target = larger
+    return run, replace(attempt, seconds=seconds)

@@ -1,0 +1,129 @@
+"""`fit` and `compare`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from bayescheck.core.target import Target
+from bayescheck.core.verdict import Tolerances
+from bayescheck.data import TableLike
+from bayescheck.errors import InputError
+from bayescheck.methods import NUTS, Exact, Method
+from bayescheck.methods.supplied import Supplied
+from bayescheck.methods.terrain import DENSE_LIMIT
+from bayescheck.workflow.choosing import MethodLike, choose, make_target
+from bayescheck.workflow.comparison import Comparison
+from bayescheck.workflow.fit import Fit
+from bayescheck.workflow.run import Attempt, Run, Settings, first_attempt, single_threaded_blas
+
+GIVEN_REFERENCE = "reference"
+
+
+def fit(
+    model: Any,
+    data: TableLike | None = None,
+    method: MethodLike = "auto",
+    *,
+    seed: int | None = None,
+    level: float = 0.95,
+    time_limit: float | None = None,
+    tolerances: Tolerances | Mapping[str, float] | None = None,
+    var_names: Sequence[str] | None = None,
+) -> Fit:
+    """Fit a declared model or a `pm.Model` by one method, and judge the result on its own."""
+    settings = Settings.of(seed, level, tolerances, time_limit)
+    target = make_target(model, data, var_names)
+    with single_threaded_blas():
+        run, attempt = first_attempt(target, choose(method, target), settings, shared=False)
+        return run.to_fit(run.judged(attempt, None), noted=True)
+
+
+def compare(
+    model: Any,
+    data: TableLike | None = None,
+    methods: Sequence[MethodLike] | None = None,
+    *,
+    seed: int | None = None,
+    level: float = 0.95,
+    time_limit: float | None = None,
+    tolerances: Tolerances | Mapping[str, float] | None = None,
+    var_names: Sequence[str] | None = None,
+    reference: Any = None,
+    fits: Mapping[str, Any] | None = None,
+) -> Comparison:
+    """Run several methods, and grade each against the exact posterior, or else against NUTS.
+
+    `methods` defaults to exact, nuts, advi and fullrank_advi. `reference` is a DataTree to grade
+    against instead, and `fits` names DataTrees to grade beside the methods. `time_limit` is in
+    seconds, for the whole comparison.
+    """
+    settings = Settings.of(seed, level, tolerances, time_limit)
+    target = make_target(model, data, var_names)
+    plan = _plan(target, methods, reference, fits or {})
+    with single_threaded_blas():
+        run, attempts, judge = _find_reference(target, plan, settings)
+        standard = None
+        if judge is not None:
+            sample = attempts[judge].sample
+            title = "the exact posterior" if sample and sample.estimate.exact else "the reference"
+            standard = run.reference(attempts[judge], title)
+        for label, method in plan.items():
+            attempt = attempts.get(label) or run.attempt(method)
+            attempts[label] = attempt if label == judge else run.judged(attempt, standard)
+        noted = judge or min(attempts, key=lambda label: attempts[label].verdict.rank)
+        results = {
+            label: replace(run.to_fit(attempts[label], noted=label == noted), method=label)
+            if plan[label].name != "auto"
+            else run.to_fit(attempts[label], noted=label == noted)
+            for label in plan
+        }
+    return Comparison(run.target, results, judge, settings.seed, level)
+
+
+def _plan(
+    target: Target, methods: Sequence[MethodLike] | None, reference: Any, fits: Mapping[str, Any]
+) -> dict[str, Method]:
+    if isinstance(methods, str):
+        methods = [name.strip() for name in methods.split(",") if name.strip()]
+    if methods is None:
+        fullrank = choose("fullrank_advi", target, max_parameters=DENSE_LIMIT)
+        methods = ["exact", "nuts", "advi", fullrank]
+    given = {} if reference is None else {GIVEN_REFERENCE: reference}
+    supplied = [
+        Supplied(title=str(title), tree=getattr(tree, "idata", tree))
+        for title, tree in (*given.items(), *fits.items())
+    ]
+    plan: dict[str, Method] = {}
+    for method in (*supplied, *(choose(method, target) for method in methods)):
+        label, copies = method.label, 1
+        while label in plan:
+            label = f"{method.label}_{(copies := copies + 1)}"
+        plan[label] = method
+    if not plan:
+        raise InputError("Name at least one method.")
+    return plan
+
+
+def _find_reference(
+    target: Target, plan: Mapping[str, Method], settings: Settings
+) -> tuple[Run, dict[str, Attempt], str | None]:
+    """The user's draws, else `exact`, else NUTS: the first of them that passes its own checks."""
+    run, attempts = Run(target, settings), {}
+    for label, method in plan.items():
+        if isinstance(method, Supplied):
+            # Draws that do not match the model are refused before any long work.
+            attempts[label] = run.attempt(method)
+    if GIVEN_REFERENCE in attempts and attempts[GIVEN_REFERENCE].verdict == "trusted":
+        return run, attempts, GIVEN_REFERENCE
+    for kind in Exact, NUTS:
+        for label, method in plan.items():
+            if isinstance(method, kind):
+                run, attempt = first_attempt(run.target, method, settings, shared=True)
+                if attempt.verdict == "caution" and (longer := method.with_more_draws()):
+                    again = run.attempt(longer)
+                    if again.verdict == "trusted":
+                        attempt = replace(again, seconds=again.seconds + attempt.seconds)
+                attempts[label] = attempt
+                if attempt.verdict == "trusted":
+                    return run, attempts, label
+    return run, attempts, None
