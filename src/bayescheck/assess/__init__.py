@@ -1,0 +1,1 @@
+"""Whether a model suits its data, and which of several does best."""
