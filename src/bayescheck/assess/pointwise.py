@@ -1,0 +1,143 @@
+"""How well a result accounts for each row: log likelihoods, PSIS weights and held-out scores."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.families import Family
+from bayescheck.core.predictive import Latent
+from bayescheck.core.result import Result
+from bayescheck.errors import InputError
+from bayescheck.predict.compress import SPREAD_DRAWS, spread_out
+from bayescheck.predict.pieces import at_rows, latents, piece_rows
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# SciPy's densities make several copies of their input, so pieces are smaller than prediction's.
+COPIES = 4
+MOST_KEPT_CELLS = 250_000_000
+HIGHEST_RELIABLE_K = 0.7
+# Weights this even are reliable whatever their Pareto k, which only describes the tail's shape.
+EVEN_WEIGHTS = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Some training rows at every posterior draw."""
+
+    positions: Array
+    """In the target's table."""
+    y: Array
+    latent: Latent
+    """One point a draw: it has no variance and no weights."""
+    log_likelihood: Array
+    """(draws, rows)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed:
+    """Weights that turn the posterior into the one without each row."""
+
+    log_weights: Array
+    """(draws, rows); the weights of a row sum to one."""
+    pareto_k: Array
+    """NaN where the largest weights are all equal."""
+
+    @property
+    def reliable(self) -> Array:
+        draws = len(self.log_weights)
+        limit = min(HIGHEST_RELIABLE_K, 1 - 1 / np.log10(draws))
+        efficiency = 1 / (draws * np.exp(2 * self.log_weights).sum(axis=0))
+        return (self.pareto_k < limit) | (efficiency > EVEN_WEIGHTS)
+
+
+def pieces(result: Result, positions: Array | None = None) -> Iterator[Piece]:
+    """The training rows at `positions`, or all of them, in consecutive pieces of bounded size."""
+    target, draws = result.declared, result.posterior.draws
+    frame = target.table.frame
+    positions = np.arange(len(frame)) if positions is None else np.asarray(positions)
+    rng = np.random.default_rng([result.seed, len(draws)])
+    step = max(1, piece_rows(target, len(draws)) // COPIES)
+    for start in range(0, len(positions), step):
+        chosen = positions[start : start + step]
+        latent = target.latent(draws, frame.iloc[chosen])
+        eta, y = latent.mean, target.y[chosen]
+        if latent.variance is not None:
+            # Each row is weighted alone, so what a draw leaves open need not be drawn jointly.
+            eta = eta + np.sqrt(latent.variance.clip(0)) * rng.standard_normal(eta.shape)
+        drawn = Latent(eta, given=latent.given)
+        yield Piece(chosen, y, drawn, _log_density(target.family, y, drawn))
+
+
+def smooth(log_likelihood: Array) -> Smoothed:
+    """ArviZ's Pareto-smoothed weights, proportional to 1 / p(yᵢ | draw), from (draws, rows)."""
+    from arviz_stats.base import array_stats
+
+    by_row = np.ascontiguousarray(np.nan_to_num(log_likelihood.T, nan=-1e300, neginf=-1e300))
+    log_weights, pareto_k = np.empty_like(by_row), np.full(len(by_row), np.nan)
+    with np.errstate(all="ignore"):
+        for at, row in enumerate(by_row):
+            try:
+                log_weights[at], pareto_k[at] = array_stats.psislw(row)
+            except ValueError:
+                log_weights[at] = np.nan
+            if np.isnan(log_weights[at]).any():
+                # ArviZ fits no tail to equal weights, and they need no smoothing.
+                log_weights[at] = special.log_softmax(-row)
+    return Smoothed(log_weights.T, pareto_k)
+
+
+def log_predictive(result: Result, rows: pd.DataFrame, y: Array) -> Array:
+    """log p(y | the result's own rows) at other complete rows, whose outcomes are `y`."""
+    target, scores, done = result.declared, np.empty(len(rows)), 0
+    for whole in latents(result, rows):
+        count, components = whole.mean.shape[1], len(whole.mean)
+        if whole.variance is not None and target.family.name != "normal":
+            components = max(2 * components, SPREAD_DRAWS)
+        step = max(1, piece_rows(target, components) // COPIES)
+        for start in range(0, count, step):
+            stop = min(start + step, count)
+            here = slice(done + start, done + stop)
+            scores[here] = _log_mixture(target.family, y[here], at_rows(whole, slice(start, stop)))
+        done += count
+    return scores
+
+
+def log_likelihood(result: Result) -> "xr.Dataset":
+    """ArviZ's `log_likelihood` group: log p(yᵢ | draw) by chain, draw and the table's row."""
+    import xarray as xr
+
+    target, (chains, draws, _) = result.declared, result.posterior.values.shape
+    index = target.table.frame.index
+    if chains * draws * len(index) > MOST_KEPT_CELLS:
+        raise InputError(
+            f"{chains * draws:,} draws at {len(index):,} rows are over {MOST_KEPT_CELLS:,} "
+            "numbers. Fit with fewer draws, or use bc.rank, which works in pieces."
+        )
+    whole = np.empty((chains * draws, len(index)))
+    for piece in pieces(result):
+        whole[:, piece.positions] = piece.log_likelihood
+    return xr.Dataset(
+        {"y": (("chain", "draw", "row"), whole.reshape(chains, draws, -1))},
+        {"chain": np.arange(chains), "draw": np.arange(draws), "row": index.to_numpy()},
+    )
+
+
+def _log_mixture(family: Family, y: Array, latent: Latent) -> Array:
+    if latent.variance is not None and family.name == "normal":
+        sigma = np.sqrt(latent.given["sigma"] ** 2 + latent.variance.clip(0))
+        latent = replace(latent, variance=None, given={"sigma": sigma})
+    latent = spread_out(latent)
+    weights = 1 / len(latent.mean) if latent.weights is None else latent.weights
+    return special.logsumexp(_log_density(family, y, latent), axis=0, b=weights)
+
+
+def _log_density(family: Family, y: Array, latent: Latent) -> Array:
+    with np.errstate(all="ignore"):
+        return family.log_density(y, latent.mean, **latent.given)
