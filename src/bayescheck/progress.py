@@ -4,8 +4,21 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 QUIET_SECONDS = 1.5
+
+_hidden = ContextVar("hidden", default=False)
+
+
+@contextmanager
+def without_progress() -> Iterator[None]:
+    """For one step of a larger job, which shows its own progress."""
+    token = _hidden.set(True)
+    try:
+        yield
+    finally:
+        _hidden.reset(token)
 
 
 @contextmanager
@@ -21,7 +34,7 @@ def progress(
         def advance(steps: int = 1) -> None:
             nonlocal done, show
             done += steps
-            if show is None and time.monotonic() - started >= quiet_seconds:
+            if show is None and not _hidden.get() and time.monotonic() - started >= quiet_seconds:
                 show = _open_display(description, total, stack)
             if show is not None:
                 show(done)

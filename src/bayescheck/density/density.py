@@ -1,6 +1,5 @@
 """A compiled log density, evaluated on batches of points or handed to nutpie."""
 
-import os
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ import numpy as np
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import Blueprint
+from bayescheck.cores import available_cores
 from bayescheck.density.kernel import array_table, kernel_for
 from bayescheck.density.native import batch_loop, nutpie_callbacks, whitening_plan
 
@@ -19,10 +19,6 @@ SECONDS_WORTH_THREADS = 2e-3
 # Between pieces, Ctrl-C and the time limit get their turn.
 SECONDS_A_PIECE = 0.2
 NUMBERS_A_PIECE = 2_000_000
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Data:

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
+from bayescheck.cores import available_cores
 from bayescheck.methods.base import MOST_DRAWS, Method
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.workspace import Workspace
@@ -87,8 +88,6 @@ class NUTS(Method):
     ) -> tuple[Array, dict[str, Array]]:
         import nutpie
         import pyarrow as pa
-
-        from bayescheck.density.density import available_cores
 
         draws, finished = self.draws or DEFAULT_DRAWS, [0]
 
