@@ -17,7 +17,7 @@ from bayescheck.methods import (
 )
 from bayescheck.workflow.choosing import Auto
 from bayescheck.workflow.comparison import Comparison
-from bayescheck.workflow.fit import Fit
+from bayescheck.workflow.fit import Fit, load
 from bayescheck.workflow.model_file import read_model
 from bayescheck.workflow.verbs import compare, fit
 
@@ -83,5 +83,6 @@ __all__ = [
     "Weibull",
     "compare",
     "fit",
+    "load",
     "read_model",
 ]

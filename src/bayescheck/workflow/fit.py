@@ -1,15 +1,87 @@
 """`Fit`: one method's result, with everything that can be done with it."""
 
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from bayescheck.core.arrays import Json
+import pandas as pd
+
+from bayescheck import predict
+from bayescheck.core.arrays import Array, Json
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
+from bayescheck.data import TableLike
 from bayescheck.report import terminal
 from bayescheck.report.summary import summary_json
+from bayescheck.workflow import storage
+from bayescheck.workflow.effects import Effects
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def load(path: str | os.PathLike[str]) -> "Fit":
+    """The fit that `Fit.save` wrote. It needs neither the model file nor the table."""
+    return storage.load(path, Fit)
 
 
 class Fit(Result):
+    def predict(self, new: TableLike | None = None, level: float | None = None) -> pd.DataFrame:
+        """One row for each row of `new`, in order; by default, for the training rows.
+
+        `lower` and `upper` are for a new observation, and `mean_lower` and `mean_upper` for the
+        mean function. A row that misses an input is blank, and counted in `attrs["blank_rows"]`.
+        """
+        return predict.predict(self, new, level)
+
+    def predict_draws(
+        self,
+        new: TableLike | None = None,
+        draws: int = 1000,
+        *,
+        seed: int | None = None,
+        noise: bool = True,
+    ) -> Array:
+        """(draws, rows) of new observations, jointly; without `noise`, of the mean function."""
+        return predict.predict_draws(self, new, draws=draws, seed=seed, noise=noise)
+
+    def probability(self, statement: str, *, seed: int | None = None) -> float:
+        """The posterior probability of, say, "coef[dose] > 0" or "coef[a] > coef[b]"."""
+        return predict.probability(self, statement, seed=seed)
+
+    def effects(
+        self,
+        of: str,
+        at: Sequence[object] | None = None,
+        *,
+        baseline: object = None,
+        best: str = "highest",
+        level: float | None = None,
+        seed: int | None = None,
+    ) -> Effects:
+        """Predictions averaged over the table's rows with `of` set to each value, and compared."""
+        found = predict.estimate_effects(
+            self, of, at=at, baseline=baseline, best=best, level=level, seed=seed
+        )
+        return Effects(**vars(found))
+
+    def plot_band(
+        self,
+        along: str,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        at: Mapping[str, object] | None = None,
+        level: float | None = None,
+    ) -> "Figure":
+        """Draw predictions along one predictor. The others are typical, unless `at` sets them."""
+        from bayescheck.report.prediction_plots import plot_band
+
+        return plot_band(predict.band(self, along, at=at, level=level), path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, which `bayescheck.load` and ArviZ both open."""
+        storage.save(self, path)
+
     def to_json(self) -> Json:
         return summary_json(Study.of(self))
 

@@ -1,0 +1,58 @@
+"""The commands, and the exit status that each way of ending gets."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from bayescheck.cli import fitting, predicting
+from bayescheck.cli.output import BAD_INPUT, INTERRUPTED, NOT_TRUSTED, tell
+from bayescheck.errors import Failed, InputError, Unavailable
+
+COMMANDS = (
+    fitting.compare,
+    fitting.fit,
+    predicting.predict,
+    predicting.effects,
+)
+
+# Plain help, because importing rich to draw boxes would double the time that it takes.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in COMMANDS:
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"bayescheck {version('bayescheck')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Exact, NUTS and ADVI posteriors side by side, with a verdict on which to trust."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        # A report states the command that made it, and finds the words in the context.
+        app(words, prog_name="bayescheck", obj={"words": words})
+    except (InputError, Unavailable, Failed) as error:
+        tell(f"Error: {error}")
+        sys.exit(NOT_TRUSTED if isinstance(error, Failed) else BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

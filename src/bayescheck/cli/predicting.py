@@ -1,0 +1,137 @@
+"""`predict` and `effects`: what a saved fit says of the outcome."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+from typer import Option
+
+from bayescheck.cli import options
+from bayescheck.cli.output import (
+    as_json,
+    exit_if_strict,
+    require_writable,
+    show,
+    show_json,
+    standard_output,
+    tell,
+    tell_notes,
+    working,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayescheck.predict import Prediction
+
+CsvFile = Annotated[
+    Path | None, Option("--out", metavar="FILE.csv", help="Write the table here, as CSV.")
+]
+
+
+def predict(
+    fit_file: options.FitFile,
+    data: Annotated[
+        Path | None,
+        Option("--data", metavar="FILE", help="The new rows. Without it, the training rows."),
+    ] = None,
+    out: CsvFile = None,
+    seed: options.Seed = None,
+    level: options.Level = None,
+    json: options.Json = False,
+    strict: options.Strict = False,
+    time_limit: options.TimeLimit = None,
+) -> None:
+    """Predict new rows from a saved fit, as CSV."""
+    require_writable(out, fit_file, data)
+    with whole_or_nothing(out) as file, working(time_limit):
+        import bayescheck as bc
+        from bayescheck.predict import Prediction, write_csv
+
+        fit = bc.load(fit_file)
+        prediction = Prediction(fit, level)
+        chunks = prediction.chunks(data)
+        if json and out is None:
+            _write_json(prediction, chunks, file)
+        else:
+            write_csv(chunks, file)
+    if json and out is not None:
+        show_json(prediction.to_json())
+    tell_notes(prediction.notes)
+    exit_if_strict(strict, [fit.verdict])
+
+
+def effects(
+    fit_file: options.FitFile,
+    of: Annotated[str, Option("--of", metavar="COLUMN", help="The predictor to vary.")],
+    at: Annotated[
+        str | None, Option("--at", metavar="a,b", help="The values or levels to compare.")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option("--baseline", metavar="VALUE", help="What to compare the others with.")
+    ] = None,
+    best: Annotated[
+        str, Option("--best", metavar="highest|lowest", help="Which outcome is the best.")
+    ] = "highest",
+    out: CsvFile = None,
+    plot: Annotated[
+        Path | None, Option("--plot", metavar="FILE", help="Draw a figure: PNG, SVG or PDF.")
+    ] = None,
+    seed: options.Seed = None,
+    level: options.Level = None,
+    json: options.Json = False,
+    strict: options.Strict = False,
+    time_limit: options.TimeLimit = None,
+) -> None:
+    """Compare average predictions between a predictor's values."""
+    for destination in out, plot:
+        require_writable(destination, fit_file)
+    with working(time_limit):
+        import bayescheck as bc
+
+        if plot is not None:
+            from bayescheck.report.prediction_plots import require_figure_path
+
+            require_figure_path(plot)
+        fit, values = bc.load(fit_file), options.listed(at)
+        found = fit.effects(of, at=values, baseline=baseline, best=best, level=level, seed=seed)
+    if out is not None:
+        found.to_csv(out)
+    if plot is not None:
+        found.plot(plot)
+    if json:
+        show_json(found.to_json())
+    else:
+        show(found.tables())
+    tell_notes(found.notes)
+    tell(*(f"Wrote {path}" for path in (out, plot) if path is not None))
+    exit_if_strict(strict, [fit.verdict])
+
+
+@contextmanager
+def whole_or_nothing(out: Path | None) -> Iterator[TextIO]:
+    """A file whose text reaches `out`, or standard output, only if the block finishes."""
+    from tempfile import SpooledTemporaryFile
+
+    from bayescheck.files import replacing
+
+    if out is not None:
+        with replacing(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        return
+    with SpooledTemporaryFile(2**24, "w+", encoding="utf-8", newline="") as spool:
+        yield spool  # type: ignore[misc]
+        spool.seek(0)
+        with standard_output() as stream:
+            shutil.copyfileobj(spool, stream)
+
+
+def _write_json(prediction: "Prediction", chunks: Iterable["pd.DataFrame"], file: TextIO) -> None:
+    """The counts and notes come last, since they are known only once the rows have gone by."""
+    separator = '{"predictions": [\n'
+    for chunk in chunks:
+        file.write(separator + ",\n".join(map(as_json, chunk.to_dict("records"))))
+        separator = ",\n"
+    file.write(f"\n], {as_json(prediction.to_json()).removeprefix('{')}\n")

@@ -1,0 +1,21 @@
+"""What a result says of new rows, written once for every model and method."""
+
+from bayescheck.predict.band import Band, band, typical_row
+from bayescheck.predict.draws import predict_draws
+from bayescheck.predict.effects import EffectEstimates, estimate_effects
+from bayescheck.predict.prediction import Prediction, predict
+from bayescheck.predict.probability import probability
+from bayescheck.predict.spreadsheet import write_csv
+
+__all__ = [
+    "Band",
+    "EffectEstimates",
+    "Prediction",
+    "band",
+    "estimate_effects",
+    "predict",
+    "predict_draws",
+    "probability",
+    "typical_row",
+    "write_csv",
+]

@@ -1,0 +1,151 @@
+"""Draws of the prediction averaged over the table's rows, with one input set to each value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.result import Result
+from bayescheck.predict.draws import parameter_draws
+from bayescheck.predict.pieces import (
+    PIECE_CELLS,
+    average,
+    distinct,
+    latents,
+    piece_rows,
+    predictors_a_row,
+)
+from bayescheck.predict.settings import with_each
+from bayescheck.progress import progress
+
+# Rows × values evaluated at every draw. A GP draws them jointly, at a cubic cost.
+MOST_STACKED_ROWS, MOST_JOINT_ROWS = 40_000, 400
+MOST_JOINT_DRAWS = 2_000
+FEWEST_EXACT_DRAWS, MOST_EXACT_DRAWS = 4_000, 400_000
+EXACT_DRAW_CELLS = 100_000_000
+KEPT_CELLS = 4_000_000
+# The most rows × values at which the mean over all rows is taken.
+MOST_ANCHOR_ROWS, MOST_ANALYTIC_ROWS = 20_000_000, 200_000
+ANCHOR_DRAWS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    draws: Array
+    """(draws, values, classes), with one class unless the outcome is categorical."""
+    notes: tuple[str, ...] = ()
+
+
+def averaged(result: Result, values: pd.Series, rng: np.random.Generator) -> Averages:
+    """On a large table, each draw is averaged over a sample of the rows.
+
+    The sample's error is nearly the same at every draw, so it is measured against all the rows
+    at a few draws, or at the exact mean, and taken out.
+    """
+    target, estimate = result.declared, result.posterior
+    rows, shares = _population(result, str(values.name))
+    is_joint = target.latent(estimate.draws[:1], with_each(rows[:1], values)).variance is not None
+    most_rows = max(1, (MOST_JOINT_ROWS if is_joint else MOST_STACKED_ROWS) // len(values))
+    sample, sample_shares = _sample(rows, shares, most_rows, rng)
+    stacked = with_each(sample, values)
+
+    def at_draws(parameters: Array) -> Array:
+        means = target.family.mean(target.latent_draws(parameters, stacked, rng).mean)
+        return sample_shares @ means.reshape(len(parameters), len(values), len(sample), -1)
+
+    cells = max(len(stacked) * predictors_a_row(target), target.layout.size)
+    count = _draw_count(result, cells, len(values), is_joint)
+    step, own = max(1, PIECE_CELLS // cells), np.linspace(0, len(estimate.draws) - 1, count).round()
+    parts = []
+    with progress("Averaging over the rows", count) as advance:
+        for start in range(0, count, step):
+            chosen = own[start : start + step].astype(int)
+            fresh = estimate.exact is not None
+            parameters = (
+                parameter_draws(result, len(chosen), rng) if fresh else estimate.draws[chosen]
+            )
+            parts.append(at_draws(parameters))
+            advance(len(chosen))
+    draws, notes = np.concatenate(parts), []
+
+    is_linear = estimate.exact is not None and target.family.link == "identity"
+    if is_linear and len(rows) * len(values) <= MOST_ANALYTIC_ROWS:
+        draws += _exact_means(result, rows, shares, values)[:, None] - draws.mean(axis=0)
+    elif len(sample) < len(rows):
+        anchor = _sample(rows, shares, MOST_ANCHOR_ROWS // len(values), rng)
+        few = estimate.draws[:: max(1, len(estimate.draws) // ANCHOR_DRAWS)][:ANCHOR_DRAWS]
+        whole, part = (_means(result, few, *at, values) for at in (anchor, (sample, sample_shares)))
+        draws = _corrected(target.family.link, draws, whole, part)
+    if len(sample) < len(rows):
+        notes.append(f"The spread of each average is taken at a sample of {len(sample):,} rows.")
+    if target.table.rows.used > len(target.table.frame):
+        notes.append(f"The averages are over the {len(target.table.frame):,} rows kept in the fit.")
+    return Averages(draws, tuple(notes))
+
+
+def _population(result: Result, of: str) -> tuple[pd.DataFrame, Array]:
+    """The distinct rows apart from `of`, and their shares. A binomial row counts by its trials."""
+    target = result.declared
+    frame, sizes = target.table.frame, None
+    if target.family.support == "successes":
+        sizes = target.latent(result.posterior.draws[:1], frame).given["trials"]
+    unread = (of, *target.optional_inputs) if sizes is not None else (of,)
+    rows, place = distinct(frame[[name for name in target.inputs if name not in unread]])
+    totals = np.bincount(place, sizes)
+    return rows, totals / totals.sum()
+
+
+def _sample(
+    rows: pd.DataFrame, shares: Array, count: int, rng: np.random.Generator
+) -> tuple[pd.DataFrame, Array]:
+    if len(rows) <= count:
+        return rows, shares
+    order = rng.permutation(len(rows))
+    marks = (np.arange(count) + 0.5) / count
+    chosen, repeats = np.unique(
+        order[shares[order].cumsum().searchsorted(marks)], return_counts=True
+    )
+    return rows.iloc[chosen], repeats / count
+
+
+def _draw_count(result: Result, cells: int, values: int, is_joint: bool) -> int:
+    count = len(result.posterior.draws)
+    if result.posterior.exact is not None:
+        affordable = min(EXACT_DRAW_CELLS // cells, KEPT_CELLS // values)
+        count = int(np.clip(affordable, FEWEST_EXACT_DRAWS, MOST_EXACT_DRAWS))
+    return min(count, MOST_JOINT_DRAWS) if is_joint else count
+
+
+def _exact_means(result: Result, rows: pd.DataFrame, shares: Array, values: pd.Series) -> Array:
+    parts = [
+        average(piece.mean, piece.weights) for piece in latents(result, with_each(rows, values))
+    ]
+    return np.concatenate(parts).reshape(len(values), -1) @ shares
+
+
+def _means(
+    result: Result, parameters: Array, rows: pd.DataFrame, shares: Array, values: pd.Series
+) -> Array:
+    """(values, classes), averaged over the rows and over these draws."""
+    target, total = result.declared, np.zeros((len(values), 1))
+    step = max(1, piece_rows(target, len(parameters)) // len(values))
+    with progress("Averaging over all the rows", len(rows)) as advance:
+        for start in range(0, len(rows), step):
+            piece = rows.iloc[start : start + step]
+            means = target.family.mean(target.latent(parameters, with_each(piece, values)).mean)
+            by_row = means.mean(axis=0).reshape(len(values), len(piece), -1)
+            total = total + shares[start : start + step] @ by_row
+            advance(len(piece))
+    return total
+
+
+def _corrected(link: str, draws: Array, whole: Array, part: Array) -> Array:
+    """Shift on the link's scale, which keeps a rate or a chance within its range."""
+    if link == "identity":
+        return draws + whole - part
+    if link == "logit":
+        return special.expit(special.logit(draws) + special.logit(whole) - special.logit(part))
+    scaled = draws * whole / part
+    return scaled / scaled.sum(axis=2, keepdims=True) if link == "softmax" else scaled

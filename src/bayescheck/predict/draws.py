@@ -1,0 +1,91 @@
+"""Joint draws of new observations, or of the mean function."""
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.predictive import Latent
+from bayescheck.core.result import Result
+from bayescheck.data import TableLike
+from bayescheck.errors import InputError
+from bayescheck.predict.pieces import PIECE_CELLS, is_complete, predictors_a_row, read_rows
+
+MOST_CELLS = 25_000_000
+
+
+def generator(result: Result, seed: int | None) -> np.random.Generator:
+    """Seeded by the fit unless told otherwise, and apart from the stream that made the fit."""
+    if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise InputError(f"The seed must be a whole number from 0 up, but is {seed!r}.")
+    return np.random.default_rng([result.seed if seed is None else seed, *b"predict"])
+
+
+def parameter_draws(result: Result, count: int, rng: np.random.Generator) -> Array:
+    """Fresh draws of an exact posterior; else the fit's own, each used as evenly as can be."""
+    estimate = result.posterior
+    if estimate.exact is not None:
+        return estimate.exact.draws(count, rng)
+    return estimate.draws[np.resize(rng.permutation(len(estimate.draws)), count)]
+
+
+def predict_draws(
+    result: Result,
+    new: TableLike | None = None,
+    *,
+    draws: int = 1000,
+    seed: int | None = None,
+    noise: bool = True,
+) -> Array:
+    """(draws, rows), jointly over the rows; NaN where a row misses an input.
+
+    A class is its position among the labels, and a binomial outcome is its rate. Without
+    `noise` the draws are of the mean function, which for classes has a last axis of chances.
+    """
+    target, rng = result.declared, generator(result, seed)
+    if not isinstance(draws, int | np.integer) or draws < 1:
+        raise InputError(f"draws must be a whole number from 1 up, but is {draws!r}.")
+    rows = _all_rows(result, new, draws)
+    complete = is_complete(target, rows)
+    by_class = target.family.support == "classes" and not noise
+    drawn = np.full((draws, len(rows), *[len(target.classes)] * by_class), np.nan)
+    if not complete.any():
+        return drawn
+    rows = rows[complete]
+    step = max(1, PIECE_CELLS // max(len(rows) * predictors_a_row(target), target.layout.size))
+    for start in range(0, draws, step):
+        values = parameter_draws(result, min(step, draws - start), rng)
+        latent = target.latent_draws(values, rows, rng)
+        eta = _settled(latent, rng)
+        if noise:
+            outcome = target.family.sample(eta, rng, **latent.given) / latent.given.get("trials", 1)
+        else:
+            outcome = target.family.mean(eta)
+        drawn[start : start + step, complete] = outcome
+    return drawn
+
+
+def _all_rows(result: Result, new: TableLike | None, draws: int) -> pd.DataFrame:
+    most = MOST_CELLS // (draws * predictors_a_row(result.declared))
+    chunks, count = [], 0
+    for chunk in read_rows(result.declared, new):
+        chunks.append(chunk)
+        if (count := count + len(chunk)) > most:
+            raise InputError(
+                f"{draws:,} draws allow {most:,} rows at most, since draws × rows is limited to "
+                f"{MOST_CELLS:,}. Ask for fewer, or use predict, which takes any number of rows."
+            )
+    # The last chunk knows every new group that the earlier ones met.
+    return pd.concat([chunk.astype(chunks[-1].dtypes) for chunk in chunks])
+
+
+def _settled(latent: Latent, rng: np.random.Generator) -> Array:
+    """One η for each component. Where weights differ by row, components are drawn by them."""
+    eta = latent.mean
+    if latent.variance is not None:
+        eta = eta + np.sqrt(latent.variance.clip(0)) * rng.standard_normal(eta.shape)
+    if latent.weights is None:
+        return eta
+    cumulative = np.broadcast_to(latent.weights, eta.shape[:2]).cumsum(axis=0)
+    marks = (rng.permutation(len(eta)) + rng.uniform()) / len(eta)
+    chosen = np.column_stack([np.searchsorted(row, marks * row[-1]) for row in cumulative.T])
+    return eta[chosen, np.arange(eta.shape[1])]

@@ -1,0 +1,162 @@
+"""What changing one predictor does to the outcome, on the outcome's own scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.posterior import ExactPosterior
+from bayescheck.core.result import Result, interval_ends
+from bayescheck.errors import InputError
+from bayescheck.predict.arms import contest, independent_arms, quantile_table
+from bayescheck.predict.averaging import averaged
+from bayescheck.predict.band import outcome_label
+from bayescheck.predict.draws import generator
+from bayescheck.predict.prediction import cautions
+from bayescheck.predict.settings import evenly, has_levels, input_column, levels_of, typed
+
+MOST_VALUES = 1_000
+# A numeric predictor with more distinct values than this gets a grid of about as many.
+GRID_VALUES = 11
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EffectEstimates:
+    of: str
+    outcome: str
+    """What was averaged, such as "P(cured = yes)"."""
+    baseline: object
+    best: str
+    """"highest" or "lowest"."""
+    level: float
+    frame: pd.DataFrame
+    """Indexed by the predictor's values; for a categorical outcome, by class and then value."""
+    notes: tuple[str, ...]
+
+
+def estimate_effects(
+    result: Result,
+    of: str,
+    *,
+    at: Sequence[object] | None = None,
+    baseline: object = None,
+    best: str = "highest",
+    level: float | None = None,
+    seed: int | None = None,
+) -> EffectEstimates:
+    """Set `of` to each value in every row of the table, predict, and average over the rows."""
+    target, level = result.declared, result.level if level is None else level
+    ends = interval_ends(level)
+    if best not in ("highest", "lowest"):
+        raise InputError(f'best must be "highest" or "lowest", but is {best!r}.')
+    sign = 1 if best == "highest" else -1
+    values, base = _values(target, of, at, baseline)
+    averages = averaged(result, values, generator(result, seed))
+    is_chance = target.family.support in ("binary", "successes", "classes")
+    by_class = [
+        pd.DataFrame(_columns(draws, base, ends, sign, is_chance), pd.Index(values))
+        for draws in np.moveaxis(averages.draws, 2, 0)
+    ]
+    frame = by_class[0]
+    if target.family.support == "classes":
+        frame = pd.concat(by_class, keys=target.classes, names=["class"])
+    if (arms := independent_arms(result)) is not None:
+        frame = frame.assign(**_integrated(arms, values.cat.codes.to_numpy(), base, ends, sign))
+    if result.posterior.kind == "point":
+        frame = frame.filter(["mean", "difference", "ratio", "lift", "odds_ratio"])
+    notes = (*cautions(result), *averages.notes)
+    return EffectEstimates(of, outcome_label(target), values.iloc[base], best, level, frame, notes)
+
+
+def _values(
+    target: DeclaredTarget, of: str, at: Sequence[object] | None, baseline: object
+) -> tuple[pd.Series, int]:
+    """The values to compare, and the baseline's place among them."""
+    column = input_column(target, of)
+    if target.family.support == "successes" and of in target.optional_inputs:
+        raise InputError(f"{of!r} only counts the trials, so it has no effect on the rate.")
+    if at is not None:
+        values = typed(target, of, at if pd.api.types.is_list_like(at) else [at])
+    elif has_levels(column):
+        values = levels_of(column)
+    elif column.nunique() <= GRID_VALUES:
+        values = column.drop_duplicates().sort_values()
+    else:
+        values = _grid(column)
+    first = values[:1] if baseline is None else typed(target, of, [baseline])
+    values = pd.concat([first[~first.isin(values)], values]).drop_duplicates(ignore_index=True)
+    if len(values) > MOST_VALUES:
+        raise InputError(
+            f"{of!r} has {len(values):,} values to compare, and the limit is {MOST_VALUES:,}. "
+            "Choose some with `at`."
+        )
+    return values, int(np.flatnonzero(values == first.iloc[0])[0])
+
+
+def _grid(column: pd.Series) -> pd.Series:
+    """Equal steps within the column's range, at round numbers or whole days where it can."""
+    if column.dtype.kind == "M":
+        dates = evenly(column, GRID_VALUES)
+        return dates.dt.round("D") if dates.diff().min() >= pd.Timedelta(days=2) else dates
+    low, high = column.min(), column.max()
+    rough = (high - low) / GRID_VALUES
+    exponent = int(np.floor(np.log10(rough)))
+    step = min(s for s in np.array([1, 2, 5, 10]) * 10.0**exponent if s >= rough * 0.8)
+    multiples = np.arange(np.ceil(low / step), np.floor(high / step) + 1)
+    return pd.Series((multiples * step).round(-exponent) + 0.0, name=column.name)
+
+
+def _columns(draws: Array, base: int, ends: Array, sign: int, is_chance: bool) -> dict[str, Array]:
+    """Ratios are medians, since a ratio often has no mean. They need averages above zero."""
+
+    def summary(name: str, centre: Array, values: Array) -> dict[str, Array]:
+        lower, upper = np.quantile(values, ends, axis=0)
+        return {name: centre, f"{name}_lower": lower, f"{name}_upper": upper}
+
+    lower, upper = np.quantile(draws, ends, axis=0)
+    columns = {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
+    differences = draws - draws[:, [base]]
+    columns |= summary("difference", differences.mean(axis=0), differences)
+    with np.errstate(all="ignore"):
+        if is_chance or (lower > 0).all():
+            ratios = draws / draws[:, [base]]
+            columns |= summary("ratio", np.median(ratios, axis=0), ratios)
+            columns |= {
+                f"lift{end}": columns[f"ratio{end}"] - 1 for end in ("", "_lower", "_upper")
+            }
+        if is_chance:
+            ratios = ratios * (1 - draws[:, [base]]) / (1 - draws)
+            columns |= summary("odds_ratio", np.median(ratios, axis=0), ratios)
+    shortfalls = (sign * draws).max(axis=1, keepdims=True) - sign * draws
+    winners = shortfalls == 0
+    beats = (sign * differences > 0).mean(axis=0)
+    beats[base] = np.nan
+    return columns | {
+        "p_beats_baseline": beats,
+        "p_best": (winners / winners.sum(axis=1, keepdims=True)).mean(axis=0),
+        "expected_loss": shortfalls.mean(axis=0),
+    }
+
+
+def _integrated(
+    arms: ExactPosterior, chosen: Array, base: int, ends: Array, sign: int
+) -> dict[str, Array]:
+    """The columns that independent arms give without sampling."""
+    means = arms.moments()[0][chosen]
+    lower, upper = arms.quantiles(ends)[:, chosen]
+    quantiles = sign * quantile_table(arms)[::sign, chosen]
+    best, loss = contest(quantiles)
+    beats = np.array([contest(quantiles[:, [arm, base]])[0][0] for arm in range(len(chosen))])
+    beats[base] = np.nan
+    return {
+        "mean": means,
+        "lower": lower,
+        "upper": upper,
+        "difference": means - means[base],
+        "p_beats_baseline": beats,
+        "p_best": best,
+        "expected_loss": loss,
+    }

@@ -1,0 +1,282 @@
+"""A fit as one netCDF file: ArviZ's groups, the columns in use, and a record in JSON.
+
+Nothing in the file can run code. The declaration is checked as a model file's would be.
+"""
+
+import json
+import os
+import platform
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.builders import model_from
+from bayescheck.core.arrays import Array, Json
+from bayescheck.core.estimate import Estimate
+from bayescheck.core.layout import Layout, Variable
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.result import Result
+from bayescheck.core.target import Description, Node, Target
+from bayescheck.core.verdict import Verdict
+from bayescheck.data import RowCount, Schema, Table
+from bayescheck.errors import InputError, Unavailable
+from bayescheck.files import replacing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT = 1
+LIBRARIES = ("bayescheck", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
+
+
+@dataclass(frozen=True, eq=False)
+class StoredTarget(Target):
+    """What a file keeps of a user's own PyMC model: its names and description, but no code."""
+
+    stored_layout: Layout
+    stored_description: Description
+
+    @property
+    def layout(self) -> Layout:
+        return self.stored_layout
+
+    @property
+    def description(self) -> Description:
+        return self.stored_description
+
+    def to_pymc(self) -> NoReturn:
+        raise Unavailable("A saved fit holds no code, so build your PyMC model again for this.")
+
+    def plain(self) -> NoReturn:
+        self.to_pymc()
+
+    def mode_problem(self) -> NoReturn:
+        self.to_pymc()
+
+
+def save(result: Result, path: str | os.PathLike[str]) -> None:
+    """Write the file whole, or leave what was there."""
+    import xarray as xr
+
+    estimate, target = result.posterior, result.target
+    groups = {name: _writable(node.to_dataset()) for name, node in result.idata.children.items()}
+    if isinstance(target, DeclaredTarget):
+        groups["table"] = xr.Dataset(_table_variables(target.table.frame))
+    checks = {f"error_{name}": ("parameter", error) for name, error in result.errors.items()}
+    if estimate.elbo_path is not None:
+        checks["elbo_path"] = ("step", estimate.elbo_path)
+    if checks:
+        groups["checks"] = xr.Dataset(checks)
+    record = json.dumps(_record(result), default=_plain)
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = {"bayescheck_format": FORMAT, "bayescheck": record, "checksum": _checksum(record)}
+    encoding = {
+        f"/{group}": {name: {"fletcher32": True} for name, array in data.items() if array.ndim}
+        for group, data in groups.items()
+    }
+    # HDF5 does not recover from a full disk, so it writes to memory and Python writes the file.
+    content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
+    with replacing(Path(path).expanduser()) as scratch:
+        scratch.write_bytes(content)
+
+
+def load[R: Result](path: str | os.PathLike[str], kind: type[R]) -> R:
+    tree = read_tree(path)
+    if "bayescheck_format" not in tree.attrs:
+        raise InputError(
+            f"{path} is netCDF, but was not saved by bayescheck. Open it with arviz.from_netcdf."
+        )
+    try:
+        if (found := int(tree.attrs["bayescheck_format"])) > FORMAT:
+            raise _Newer
+        if _checksum(tree.attrs["bayescheck"]) != tree.attrs["checksum"]:
+            raise ValueError("its record does not match its checksum")
+        return _restore(json.loads(tree.attrs["bayescheck"]), tree, kind)
+    except _Newer:
+        raise InputError(
+            f"{path} has format {found}, and this bayescheck reads up to {FORMAT}. Upgrade it."
+        ) from None
+    except (LookupError, TypeError, ValueError, AttributeError, Unavailable) as error:
+        raise InputError(f"{path} is damaged ({error}). Fit the model again.") from error
+
+
+def read_tree(path: str | os.PathLike[str]) -> "xr.DataTree":
+    """Any netCDF file's groups, in memory, with the file closed again."""
+    import xarray as xr
+
+    try:
+        with (
+            Path(path).expanduser().open("rb") as file,
+            xr.open_datatree(file, engine="h5netcdf", phony_dims="sort") as tree,
+        ):
+            return tree.load()
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+        if isinstance(error, FileNotFoundError | IsADirectoryError | PermissionError):
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(
+            f"{path} is damaged, or is not a saved fit. Make one with fit.save or "
+            "`bayescheck fit --out FIT.nc`."
+        ) from error
+
+
+class _Newer(Exception):
+    pass
+
+
+def _checksum(record: str) -> str:
+    """HDF5 checks the arrays, but not the text of an attribute."""
+    return f"{zlib.crc32(record.encode()):08x}"
+
+
+def _record(result: Result) -> Json:
+    target, estimate = result.target, result.posterior
+    record: Json = {
+        "method": result.method,
+        "options": result.options,
+        "seed": result.seed,
+        "level": result.level,
+        "seconds": result.seconds,
+        "verdict": [result.verdict, *result.reasons],
+        "diagnostics": result.diagnostics,
+        "notes": result.notes,
+        "estimate": {
+            "kind": estimate.kind,
+            "is_exact": estimate.exact is not None,
+            "diagnostics": estimate.diagnostics,
+            "concerns": [[concern, *concern.reasons] for concern in estimate.concerns],
+            "notes": estimate.notes,
+            "remedy": estimate.remedy,
+        },
+        "description": vars(target.description),
+        "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+    }
+    if not isinstance(target, DeclaredTarget):
+        return record | {"layout": [vars(variable) for variable in target.layout.variables]}
+    return record | {
+        "declaration": target.model.declaration(),
+        "state": target.state(),
+        "schema": target.table.schema.to_json(),
+        "columns": list(target.table.frame),
+        "rows": target.table.rows,
+    }
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biuf":
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, frozenset):
+        return sorted(value)
+    return asdict(value) if isinstance(value, RowCount | Node) else str(value)
+
+
+def _writable(data: "xr.Dataset") -> "xr.Dataset":
+    """Labels that netCDF can hold. Loading takes the true ones from the record."""
+
+    def text(label: object) -> str:
+        return str(label).replace("\0", r"\0").encode(errors="backslashreplace").decode()
+
+    wordy = [name for name, labels in data.coords.items() if labels.dtype.kind not in "biufMm"]
+    return data.assign_coords({name: [text(at) for at in data[name].values] for name in wordy})
+
+
+def _table_variables(frame: pd.DataFrame) -> dict[str, tuple[str, Array]]:
+    """Columns go by number, since netCDF refuses some names; labels by their place as levels."""
+    variables = {"position": ("row", frame.index.to_numpy(np.int64))}
+    for place, (_, column) in enumerate(frame.items()):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            cells = column.cat.codes.to_numpy(np.int32)
+        elif column.dtype.kind == "M":
+            cells = column.to_numpy("datetime64[us]").view(np.int64)
+        else:
+            cells = column.to_numpy(float)
+        variables[f"column_{place}"] = ("row", cells)
+    return variables
+
+
+def _table(record: Json, stored: Any) -> Table:
+    schema, columns = Schema.from_json(record["schema"]), {}
+    for place, name in enumerate(record["columns"]):
+        cells, column = stored[f"column_{place}"].to_numpy(), schema.columns[name]
+        if column.kind == "category":
+            cells = pd.Categorical.from_codes(cells, pd.Index(column.levels, dtype="str"))
+        columns[name] = cells.view("datetime64[us]") if column.kind == "date" else cells
+    frame = pd.DataFrame(columns, index=stored["position"].to_numpy())
+    return Table(frame, RowCount.from_json(record["rows"]), schema)
+
+
+def _target(record: Json, tree: "xr.DataTree") -> Target:
+    if "declaration" in record:
+        model = model_from(record["declaration"])
+        return model.restore(record["state"], _table(record, tree["table"]))
+    variables = (
+        Variable(
+            v["name"],
+            {d: tuple(map(_hashable, at)) for d, at in v["coords"].items()},
+            v["reported"],
+        )
+        for v in record["layout"]
+    )
+    told = record["description"]
+    description = replace(
+        Description(**told),
+        graph=tuple(Node(n["name"], tuple(n["parents"]), n["role"]) for n in told["graph"]),
+        rows=told["rows"] and RowCount.from_json(told["rows"]),
+        notes=tuple(told["notes"]),
+        default_priors=frozenset(told["default_priors"]),
+    )
+    return StoredTarget(Layout(tuple(variables)), description)
+
+
+def _hashable(label: object) -> object:
+    return tuple(label) if isinstance(label, list) else label
+
+
+def _values(layout: Layout, tree: "xr.DataTree") -> Array:
+    columns = []
+    for variable in layout.variables:
+        draws = tree["posterior" if variable.reported else "working_posterior"][variable.name]
+        if draws.shape[2:] != variable.shape:
+            raise ValueError(f"its draws of {variable.name} do not fit its model")
+        columns.append(np.asarray(draws, float).reshape(*draws.shape[:2], variable.size))
+    return np.concatenate(columns, axis=2)
+
+
+def _arrays(tree: "xr.DataTree", group: str) -> dict[str, Array]:
+    variables = tree.children[group].data_vars if group in tree.children else {}
+    return {str(name): array.to_numpy() for name, array in variables.items()}
+
+
+def _restore[R: Result](record: Json, tree: "xr.DataTree", kind: type[R]) -> R:
+    target, told, checks = _target(record, tree), record["estimate"], _arrays(tree, "checks")
+    estimate = Estimate(
+        told["kind"],
+        _values(target.layout, tree),
+        told["diagnostics"],
+        _arrays(tree, "sample_stats"),
+        checks.pop("elbo_path", None),
+        target.exact() if told["is_exact"] else None,
+        tuple(Verdict(*concern) for concern in told["concerns"]),
+        tuple(told["notes"]),
+        told["remedy"],
+    )
+    return kind(
+        method=record["method"],
+        target=target,
+        estimate=estimate,
+        verdict=Verdict(*record["verdict"]),
+        seconds=record["seconds"],
+        seed=record["seed"],
+        level=record["level"],
+        diagnostics=record["diagnostics"],
+        errors={name.removeprefix("error_"): error for name, error in checks.items()},
+        notes=tuple(record["notes"]),
+        options=record["options"],
+    )
