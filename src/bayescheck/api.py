@@ -15,6 +15,10 @@ from bayescheck.methods import (
     Metropolis,
     PyMCADVI,
 )
+from bayescheck.report.colours import COLOURS
+from bayescheck.report.page import Bullets, Code, Figure, Link, Page, Section, Table
+from bayescheck.report.style import subplots
+from bayescheck.report.writing import write_page
 from bayescheck.workflow.choosing import Auto
 from bayescheck.workflow.comparison import Comparison
 from bayescheck.workflow.fit import Fit, load
@@ -43,13 +47,19 @@ Weibull = prior_maker("Weibull")
 
 __all__ = [
     "ADVI",
+    "COLOURS",
+    "MAP",
+    "NUTS",
     "Auto",
     "Beta",
+    "Bullets",
     "Cauchy",
+    "Code",
     "Coin",
     "Comparison",
     "Exact",
     "Exponential",
+    "Figure",
     "Fit",
     "Flat",
     "FullRankADVI",
@@ -65,17 +75,19 @@ __all__ = [
     "Laplace",
     "LaplaceApproximation",
     "Lasso",
+    "Link",
     "LogNormal",
     "Logistic",
-    "MAP",
     "Metropolis",
-    "NUTS",
     "Normal",
+    "Page",
     "Prior",
     "PyMCADVI",
     "Regression",
     "Ridge",
+    "Section",
     "StudentT",
+    "Table",
     "Tolerances",
     "TruncatedNormal",
     "Uniform",
@@ -85,4 +97,6 @@ __all__ = [
     "fit",
     "load",
     "read_model",
+    "subplots",
+    "write_page",
 ]
