@@ -220,16 +220,11 @@ class CoinTarget(DeclaredTarget):
         return JointMode(self.plain(jacobian=0.0))
 
     def exact(self) -> ExactPosterior:
-        frame = self.table.frame
-        return exact_coin(
-            self.prior,
-            self.arm_of(frame),
-            self.heads,
-            self.flips,
-            self.layout.size,
-            self.arm_of,
-            self.given,
-        )
+        def locate(rows: pd.DataFrame) -> tuple[Array, dict[str, Array]]:
+            return self.arm_of(rows), self.given(rows)
+
+        arm = self.arm_of(self.table.frame)
+        return exact_coin(self.prior, arm, self.heads, self.flips, self.layout.size, locate)
 
     def probes(self, values: Array) -> dict[str, Array]:
         return {}

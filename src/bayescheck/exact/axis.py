@@ -10,7 +10,7 @@ from bayescheck.core.arrays import Array
 
 # Steps are nearly even within this many sds of a peak, and grow geometrically beyond.
 EVEN_WITHIN = 3.0
-FIRST_STEP = 0.5
+FIRST_STEP = 0.4
 FIRST_REACH = 5.0
 
 

@@ -115,15 +115,27 @@ def sample(grid: Grid, count: int, rng: np.random.Generator, lattice: Sequence[i
 
     The first axes take few distinct values if `lattice` names how many to allow for each step.
     """
+    return transport(grid, rng.uniform(size=(count, len(grid.axes))), lattice)
+
+
+def transport(grid: Grid, uniform: Array, lattice: Sequence[int] = ()) -> Array:
+    """Map points of the unit cube to the grid's distribution, by each axis's conditional CDF."""
     free = len(grid.axes) - len(lattice)
     room = 10 * MOST_CELLS / (grid.mass.size * prod(lattice))
     parts = [*lattice, *[int(np.clip(room ** (1 / max(free, 1)), 1, 16))] * free]
     mass = grid.mass
     for at, each in enumerate(parts):
         mass = subdivide(mass, at, each)
-    cells = np.unravel_index(rng.choice(mass.size, count, p=mass.ravel() / mass.sum()), mass.shape)
-    jitter = rng.uniform(-0.5, 0.5, (len(parts), count))
-    jitter[: len(lattice)] = 0
-    return grid.locate(
-        [*map(lambda axis, at: axis.at(at), grid.axes, (cells + jitter) / np.c_[parts])]
-    )
+    below = np.cumulative_sum(mass.ravel(), include_initial=True)
+    start, size, along = np.zeros(len(uniform), dtype=int), mass.size, []
+    for at, axis in enumerate(grid.axes):
+        goal = below[start] + uniform[:, at] * (below[start + size] - below[start])
+        size //= mass.shape[at]
+        cell = ((np.searchsorted(below, goal, "right") - 1 - start) // size).clip(
+            0, mass.shape[at] - 1
+        )
+        start = start + cell * size
+        held = np.maximum(below[start + size] - below[start], np.finfo(float).tiny)
+        within = 0.0 if at < len(lattice) else (goal - below[start]) / held - 0.5
+        along.append(axis.at((cell + within) / parts[at]))
+    return grid.locate(along)

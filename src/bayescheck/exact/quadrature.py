@@ -1,6 +1,6 @@
 """The trapezoid rule in one to three dimensions, widened and refined until its error is small."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import ceil, log, prod
@@ -165,38 +165,34 @@ def integrate(
     `log_density` takes (points, coordinates), and is called at `budget` points at most. The grid
     covers each peak that is reached from a row of `starts`, and the error is checked on the mean
     and sd of each column of `watch(points)`. `units` guesses the coordinates' sds. With `whiten`
-    the axes follow the main peak's correlations, unless aligned axes do better.
+    the axes follow the main peak's correlations.
     """
     starts = np.unique(np.array(starts, dtype=float), axis=0)
     size = starts.shape[1]
-    if budget < FEWEST_NODES[size]:
-        raise Unavailable(
-            f"The model is too large for quadrature in {size} dimension{'s' * (size > 1)}: that "
-            f"takes at least {FEWEST_NODES[size]:,} nodes, and the budget allows {budget:,}."
-        )
+    require_budget(size, budget)
     density = _Metered(log_density, min(budget, MOST_NODES))
     with np.errstate(all="ignore"):
         peaks = find_peaks(density, starts, np.full(size, 0.3) if units is None else units)
         if not peaks:
             raise Unavailable("Quadrature found no point at which the density is finite.")
-        errors = []
-        frames = list(_frames(peaks[0], whiten and size > 1))
-        for frame in frames:
-            try:
-                grid = _refine(
-                    _first_grid(density, peaks, frame, watch), density, aim or AIMS[size]
-                )
-            except _OverBudgetError:
-                break
-            if grid.error <= LARGEST_ERROR and not _ends_at_a_cliff(grid):
-                return grid
-            errors.append(grid.error)
-    if errors and min(errors) > LARGEST_ERROR:
+        frame = np.linalg.qr(peaks[0].frame.T, mode="r").T if whiten else np.eye(size)
+        grid = _refine(_first_grid(density, peaks, frame, watch), density, aim or AIMS[size])
+    if _ends_at_a_cliff(grid):
+        raise Unavailable("The posterior's tails reach beyond the range of floating point.")
+    if not grid.error <= LARGEST_ERROR:
         raise Unavailable(
             f"Quadrature failed its error check: within its budget the error may be "
-            f"{min(errors):.2g} sd, and {LARGEST_ERROR:g} is allowed."
+            f"{grid.error:.2g} sd, and {LARGEST_ERROR:g} is allowed."
         )
-    raise Unavailable("Quadrature cannot reach the end of this posterior's tails.")
+    return grid
+
+
+def require_budget(size: int, budget: int) -> None:
+    if budget < FEWEST_NODES[size]:
+        raise Unavailable(
+            f"The model is too large for quadrature in {size} dimension{'s' * (size > 1)}: that "
+            f"takes at least {FEWEST_NODES[size]:,} nodes, and the budget allows {budget:,}."
+        )
 
 
 class _OverBudgetError(Unavailable):
@@ -212,18 +208,12 @@ class _Metered:
 
     def __call__(self, points: Array) -> Array:
         if len(points) > self.left:
-            raise _OverBudgetError("Quadrature spent its budget before it had found the peaks.")
+            raise _OverBudgetError(
+                "Quadrature spent its budget before it had covered the posterior."
+            )
         self.left -= len(points)
         heights = np.reshape(self.function(points), len(points))
         return np.where(np.isfinite(heights), heights, -np.inf)
-
-
-def _frames(peak: Peak, whiten: bool) -> Iterator[Array]:
-    if whiten:
-        # A triangular root keeps a kink in the first coordinate parallel to the grid.
-        root = np.linalg.qr(peak.frame.T, mode="r").T
-        yield root * np.sign(np.diag(root))
-    yield np.eye(len(peak.point))
 
 
 def _first_grid(density: _Metered, peaks: list[Peak], frame: Array, watch: Function) -> Grid:
@@ -287,10 +277,10 @@ def _refine(grid: Grid, density: _Metered, aim: float) -> Grid:
 
 
 def _ends_at_a_cliff(grid: Grid) -> bool:
-    """Whether overflow cut the density off where it still had mass."""
-    lost = np.isinf(grid.log_density)
+    """Whether overflow cut the density off where it still added to the mass or a moment."""
+    lost, shares = np.isinf(grid.log_density), np.abs(grid.integrands).max(axis=0)
     for at, axis in enumerate(grid.axes):
-        mass, gone = np.moveaxis(grid.mass, at, 0), np.moveaxis(lost, at, 0)
+        mass, gone = np.moveaxis(shares, at, 0), np.moveaxis(lost, at, 0)
         if (mass[1:][gone[:-1]].sum() + mass[:-1][gone[1:]].sum()) / axis.step > 1e-6:
             return True
     return False

@@ -1,0 +1,187 @@
+"""Quadrature over every parameter of a small regression at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.posterior import ExactPosterior
+from bayescheck.core.predictive import Latent
+from bayescheck.exact.leave_one_out import reweighted
+from bayescheck.exact.marginal import Marginal, marginal, sample, transport
+from bayescheck.exact.mixtures import fit_normals, normal_rule
+from bayescheck.exact.quadrature import Function, integrate
+
+CLOUD_POINTS = 2048
+# A fitted mixture is used if its CDF is this close, in normal scores, at the checked levels.
+MIXTURE_TOLERANCE = 0.01
+CHECKED_SCORES = np.array([-2.3, -1.6, -0.7, 0.0, 0.7, 1.6, 2.3])
+
+
+@dataclass(frozen=True)
+class Components:
+    """The weights as a mixture of normals, with the auxiliary parameters at points."""
+
+    shares: Array | None
+    means: Array
+    covariances: Array | None
+    auxiliary: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class JointModel:
+    """Coordinates are the weights and then the scalars, each unconstrained."""
+
+    constrain: Function
+    """From coordinates to the weights and the scalars."""
+    scalars: Sequence[str]
+    log_density: Function
+    is_proper: bool
+    reported: tuple[Any, Array]
+    """The layout opens with matrix · weights + shift, and the scalars follow."""
+    auxiliary: Sequence[str]
+    """The scalars that prediction needs."""
+    latent: Callable[[Components, pd.DataFrame], Latent]
+    rows: int
+    log_likelihoods: Callable[[Array, Array], Array]
+    """(points, positions of rows) to each row's term."""
+    has_classes: bool
+
+
+class JointQuadrature(ExactPosterior):
+    basis = "quadrature"
+
+    def __init__(self, model: JointModel, starts: Array, units: Array, budget: int) -> None:
+        self._model, self._size = model, len(model.reported[1])
+        self._options: dict[str, Any] = {"units": units, "budget": budget, "whiten": True}
+        self._starts = starts
+        self.grid = integrate(model.log_density, starts, watch=self._report, **self._options)
+        self.error = self.grid.error
+        self.log_evidence = self.grid.log_integral if model.is_proper else None
+
+    def _report(self, points: Array) -> Array:
+        values, (matrix, shift) = self._model.constrain(points), self._model.reported
+        values[:, : self._size] = values[:, : self._size] @ matrix.T + shift
+        return values
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        return self.grid.moments(self._report(self.grid.points))
+
+    def moments(self) -> tuple[Array, Array]:
+        return self._moments[0].copy(), self._moments[1].copy()
+
+    @cached_property
+    def _marginals(self) -> list[Marginal]:
+        def column(at: int) -> Marginal:
+            return marginal(self.grid, lambda points: self._report(points)[:, at])
+
+        return [column(at) for at in range(len(self.grid.axes))]
+
+    def quantiles(self, probabilities: Array) -> Array:
+        return np.column_stack([each.quantile(probabilities) for each in self._marginals])
+
+    def density(self, column: int, points: Array) -> Array:
+        return self._marginals[column].density(points)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        return self._report(sample(self.grid, count, rng))
+
+    def predictive(self, rows: pd.DataFrame) -> Latent:
+        return self._model.latent(self._components, rows)
+
+    def leave_one_out(self) -> Array | None:
+        model = self._model
+        if not model.rows:
+            return None
+        return reweighted(
+            self.grid,
+            model.rows,
+            model.log_likelihoods,
+            lambda extra: integrate(
+                lambda points: model.log_density(points) + extra(points),
+                self._starts,
+                **self._options,
+            ),
+        )
+
+    def _for_prediction(self, points: Array) -> Array:
+        """The weights, then the logs of the auxiliary parameters."""
+        values, names = self._model.constrain(points), self._model.scalars
+        places = [self._size + names.index(name) for name in self._model.auxiliary]
+        return np.column_stack([values[:, : self._size], np.log(values[:, places])])
+
+    @cached_property
+    def _components(self) -> Components:
+        """A few normals where they fit. Otherwise, many evenly spread points."""
+        nodes, weights = self._for_prediction(self.grid.points), self.grid.weights
+        is_light = bool(np.isfinite(self._moments[1][: self._size]).all())
+        # Normal components could not carry the covariance between the logits of several classes.
+        if is_light and not self._model.has_classes:
+            mixture = fit_normals(nodes, weights)
+            if self._fits(*mixture):
+                return self._with_auxiliary(*_fix_auxiliary(*mixture, self._size))
+        cube = stats.qmc.Sobol(len(self.grid.axes), scramble=False).random(CLOUD_POINTS)
+        cloud = self._for_prediction(transport(self.grid, cube + 0.5 / CLOUD_POINTS))
+        if is_light:
+            cloud[:, : self._size] = _matched(
+                cloud[:, : self._size], nodes[:, : self._size], weights
+            )
+        return self._with_auxiliary(None, cloud, None)
+
+    def _fits(self, shares: Array, means: Array, covariances: Array) -> bool:
+        (matrix, shift), size = self._model.reported, self._size
+        centres = means[:, :size] @ matrix.T + shift
+        sds = np.sqrt(np.einsum("ij,kjl,il->ki", matrix, covariances[:, :size, :size], matrix))
+        points = self.quantiles(special.ndtr(CHECKED_SCORES))[:, None, :size]
+        scores = special.ndtri(shares @ special.ndtr((points - centres) / sds))
+        return bool((np.abs(scores.T - CHECKED_SCORES) < MIXTURE_TOLERANCE).all())
+
+    def _with_auxiliary(
+        self, shares: Array | None, means: Array, covariances: Array | None
+    ) -> Components:
+        auxiliary = dict(zip(self._model.auxiliary, np.exp(means[:, self._size :].T), strict=True))
+        if "sigma" in auxiliary:
+            at = self._size + self._model.scalars.index("sigma")
+            if np.isfinite(exact := np.hypot(*(moment[at] for moment in self._moments))):
+                held = np.average(auxiliary["sigma"] ** 2, weights=shares)
+                auxiliary["sigma"] = auxiliary["sigma"] * exact / np.sqrt(held)
+        return Components(shares, means[:, : self._size], covariances, auxiliary)
+
+
+def _fix_auxiliary(
+    shares: Array, means: Array, covariances: Array, size: int
+) -> tuple[Array, Array, Array]:
+    """Split each normal by a Gauss rule over all coordinates but the first `size`."""
+    extra = means.shape[1] - size
+    if not extra:
+        return shares, means, covariances
+    nodes, weights = normal_rule(3 if extra == 1 else 2)
+    lattice = np.array(list(product(nodes, repeat=extra)))
+    lattice_weights = np.prod(list(product(weights, repeat=extra)), axis=1)
+    variances, directions = np.linalg.eigh(covariances[:, size:, size:])
+    slopes = covariances[:, :, size:] @ directions / np.sqrt(variances.clip(1e-12))[:, None]
+    within = (covariances - slopes @ slopes.mT)[:, :size, :size]
+    return (
+        np.outer(shares, lattice_weights).ravel(),
+        (means[:, None] + lattice @ slopes.mT).reshape(-1, means.shape[1]),
+        np.repeat(within, len(lattice), axis=0),
+    )
+
+
+def _matched(cloud: Array, nodes: Array, weights: Array) -> Array:
+    """The cloud, moved and stretched to have the mean and covariance of the weighted nodes."""
+
+    def root(offsets: Array, shares: Array) -> Array:
+        factor = np.linalg.qr(offsets * np.sqrt(shares)[:, None], mode="r")
+        return factor * np.sign(np.diag(factor))[:, None]
+
+    mean, centred = weights @ nodes, cloud - cloud.mean(axis=0)
+    own = root(centred, np.full(len(cloud), 1 / len(cloud)))
+    return mean + centred @ np.linalg.solve(own, root(nodes - mean, weights))
