@@ -1,6 +1,7 @@
 """Every public name."""
 
-from bayescheck.builders import Coin, Lasso, Regression, Ridge
+from bayescheck.assess.divergence import kl_normal
+from bayescheck.builders import GP, Coin, Lasso, Regression, Ridge
 from bayescheck.core.priors import Prior, prior_maker
 from bayescheck.core.verdict import Tolerances, Verdict
 from bayescheck.errors import InputError
@@ -19,10 +20,13 @@ from bayescheck.report.colours import COLOURS
 from bayescheck.report.page import Bullets, Code, Figure, Link, Page, Section, Table
 from bayescheck.report.style import subplots
 from bayescheck.report.writing import write_page
+from bayescheck.workflow.calibration import Calibration, calibrate
 from bayescheck.workflow.choosing import Auto
 from bayescheck.workflow.comparison import Comparison
 from bayescheck.workflow.fit import Fit, load
 from bayescheck.workflow.model_file import read_model
+from bayescheck.workflow.path import path
+from bayescheck.workflow.ranking import Ranking, rank
 from bayescheck.workflow.verbs import compare, fit
 
 Beta = prior_maker("Beta")
@@ -47,12 +51,14 @@ Weibull = prior_maker("Weibull")
 
 __all__ = [
     "ADVI",
+    "GP",
     "COLOURS",
     "MAP",
     "NUTS",
     "Auto",
     "Beta",
     "Bullets",
+    "Calibration",
     "Cauchy",
     "Code",
     "Coin",
@@ -83,6 +89,7 @@ __all__ = [
     "Page",
     "Prior",
     "PyMCADVI",
+    "Ranking",
     "Regression",
     "Ridge",
     "Section",
@@ -93,9 +100,13 @@ __all__ = [
     "Uniform",
     "Verdict",
     "Weibull",
+    "calibrate",
     "compare",
     "fit",
     "load",
+    "path",
+    "kl_normal",
+    "rank",
     "read_model",
     "subplots",
     "write_page",

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayescheck.builders.coin import Coin
+from bayescheck.builders.gp import GP
 from bayescheck.builders.regression import Lasso, Regression, Ridge
 from bayescheck.core.model import Model
 from bayescheck.errors import InputError, listing, unknown
 
-_REGISTERED: tuple[type[Model], ...] = (Coin, Regression, Ridge, Lasso)
+_REGISTERED: tuple[type[Model], ...] = (Coin, Regression, Ridge, Lasso, GP)
 MODELS = {model.kind: model for model in _REGISTERED}
 
 

@@ -1,0 +1,165 @@
+"""The inducing points Z, and the fixed interpolation f(x) = B(x)·f(Z) from them.
+
+B is kriging under an envelope: the kernel averaged over plausible hyperparameters. Among all fixed
+interpolations it has the least squared error on average over those, and since it does not move
+with the hyperparameters, the rows are reduced to m×m sums once.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from bayescheck.builders.gp.kernels import JITTER, Kernel, Pairs
+from bayescheck.builders.gp.observations import evenly
+from bayescheck.core.arrays import Array, Json
+
+CANDIDATES = 2000
+BLOCK_CELLS = 500_000
+# Leaving out less than this share of the points saves too little to be worth any error.
+SMALLEST_SAVING = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Envelope:
+    thetas: Array
+    weights: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    kernel: Kernel
+    points: Array
+    """All the distinct inputs."""
+    chosen: Array
+    """Which of them are Z."""
+    envelope: Envelope | None = None
+    """None where Z is every point, so that nothing is approximated."""
+
+    @classmethod
+    def complete(cls, kernel: Kernel, points: Array) -> "Basis":
+        return cls(kernel, points, np.arange(len(points)))
+
+    @classmethod
+    def choose(
+        cls, kernel: Kernel, points: Array, envelope: Envelope, tolerance: float, most: int
+    ) -> "Basis":
+        """Add the worst-interpolated point until no error variance is above `tolerance`.
+
+        This is a pivoted Cholesky factorisation of the envelope, stopped early.
+        """
+        candidates = covering(points, CANDIDATES)
+        among = points[candidates]
+        left = kernel.average(envelope.thetas, envelope.weights, kernel.diagonal(among))
+        tolerance = max(tolerance, JITTER * left.mean())
+        factor = np.empty((min(most, len(among)), len(among)))
+        pivots: list[int] = []
+        while len(pivots) < len(factor) and (left.max() > tolerance or len(pivots) < 2):
+            # Points that tie are taken in order, so that rounding, and so the unit, picks nothing.
+            done, pivot = len(pivots), int(np.argmax(left >= left.max() * (1 - 1e-4)))
+            pairs = kernel.pairs(among[[pivot]], among)
+            column = kernel.average(envelope.thetas, envelope.weights, pairs)[0]
+            column -= factor[:done, pivot] @ factor[:done]
+            factor[done] = column / np.sqrt(max(left[pivot], tolerance))
+            left = np.maximum(left - factor[done] ** 2, 0)
+            left[pivot] = 0
+            pivots.append(pivot)
+            left[pivots] = -1
+        if len(points) <= most and len(pivots) > (1 - SMALLEST_SAVING) * len(points):
+            return cls.complete(kernel, points)
+        return cls(kernel, points, candidates[pivots], envelope)
+
+    @property
+    def size(self) -> int:
+        return len(self.chosen)
+
+    @cached_property
+    def inducing(self) -> Array:
+        return self.points[self.chosen]
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return self.kernel.pairs(self.inducing, self.inducing).compacted()
+
+    def covariance(self, theta: Array) -> Array:
+        return self.kernel.covariance(theta, self.pairs)
+
+    def matrix(self, places: Array) -> Array:
+        """B at some of the points. Each row sums to one, so f(Z) may hold the intercept."""
+        if self.envelope is None:
+            matrix = np.zeros((len(places), self.size))
+        else:
+            factor, level = self._kriging
+            pairs = self.kernel.pairs(self.points[places], self.inducing)
+            across = self.kernel.average(self.envelope.thetas, self.envelope.weights, pairs)
+            matrix = cho_solve(factor, across.T, check_finite=False).T
+            matrix += np.outer(1 - matrix.sum(axis=1), level)
+        columns = self._columns[places]
+        own = np.flatnonzero(columns >= 0)
+        matrix[own] = 0
+        matrix[own, columns[own]] = 1
+        return matrix
+
+    def blocks(self) -> Iterator[tuple[Array, Array]]:
+        """The places of a few points at a time, and B there."""
+        step = max(BLOCK_CELLS // self.size, 4 * self.size)
+        for start in range(0, len(self.points), step):
+            places = np.arange(start, min(start + step, len(self.points)))
+            yield places, self.matrix(places)
+
+    @cached_property
+    def dense(self) -> Array:
+        return np.vstack([block for _, block in self.blocks()])
+
+    def error_variance(self, places: Array, over: Envelope) -> Array:
+        """E (f(x) - B(x)·f(Z))² under the prior, on average over some hyperparameters."""
+        kernel, at, matrix = self.kernel, self.points[places], self.matrix(places)
+        own, across, within = (
+            kernel.average(over.thetas, over.weights, pairs)
+            for pairs in (kernel.diagonal(at), kernel.pairs(at, self.inducing), self.pairs)
+        )
+        return np.maximum(own + np.sum(matrix * (matrix @ within - 2 * across), axis=1), 0)
+
+    def to_json(self) -> Json:
+        if self.envelope is None:
+            return {}
+        thetas, weights = self.envelope.thetas.tolist(), self.envelope.weights.tolist()
+        return {"chosen": self.chosen.tolist(), "thetas": thetas, "weights": weights}
+
+    @classmethod
+    def from_json(cls, stored: Json, kernel: Kernel, points: Array) -> "Basis":
+        if not stored:
+            return cls.complete(kernel, points)
+        envelope = Envelope(np.array(stored["thetas"]), np.array(stored["weights"]))
+        return cls(kernel, points, np.array(stored["chosen"]), envelope)
+
+    @cached_property
+    def _columns(self) -> Array:
+        columns = np.full(len(self.points), -1)
+        columns[self.chosen] = np.arange(self.size)
+        return columns
+
+    @cached_property
+    def _kriging(self) -> tuple[tuple[Array, bool], Array]:
+        """The envelope's factor at Z, and the weights by which it estimates a constant."""
+        assert self.envelope is not None
+        within = self.kernel.average(self.envelope.thetas, self.envelope.weights, self.pairs)
+        # Far below the pivots, so it matters only where the kernel's rank is below two.
+        within += np.eye(self.size) * within.diagonal().mean() * JITTER / 100
+        factor = cho_factor(within, lower=True)
+        level = cho_solve(factor, np.ones(self.size))
+        return factor, level / level.sum()
+
+
+def covering(points: Array, count: int) -> Array:
+    """Up to about twice `count` points: some where the points are dense, and each isolated one."""
+    if len(points) <= 2 * count:
+        return np.arange(len(points))
+    spans = np.ptp(points, axis=0)
+    position = (points - points.min(axis=0)) / np.where(spans > 0, spans, 1)
+    cells = np.floor(position * int(count ** (1 / points.shape[1])) * (1 - 1e-9))
+    _, first = np.unique(cells, axis=0, return_index=True)
+    extremes = [points.argmin(axis=0), points.argmax(axis=0)]
+    return np.unique(np.concatenate([first, evenly(len(points), count), *extremes]))

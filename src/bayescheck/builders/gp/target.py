@@ -1,0 +1,223 @@
+"""A Gaussian process bound to its table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.builders.gp import approximation, coordinates, describe, paths
+from bayescheck.builders.gp.approximation import Plan
+from bayescheck.builders.gp.basis import Basis
+from bayescheck.builders.gp.exact import exact_posterior
+from bayescheck.builders.gp.observations import Observations, evenly
+from bayescheck.builders.gp.plain import plain_model
+from bayescheck.builders.gp.process import Process
+from bayescheck.builders.response import FormulaModel, Response
+from bayescheck.core.arrays import Array, Json
+from bayescheck.core.blueprint import Blueprint, MarginalMode
+from bayescheck.core.families import Family
+from bayescheck.core.layout import Layout, Variable
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.posterior import ExactPosterior
+from bayescheck.core.predictive import Latent, Predictive
+from bayescheck.core.target import Description
+from bayescheck.core.verdict import Verdict
+from bayescheck.data import Design, Table
+from bayescheck.exact.batches import batches
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MOST_REPORTED_ROWS = 500
+
+
+def observe(design: Design, response: Response, rows: pd.DataFrame, y: Array) -> Observations:
+    inputs, offsets = design.matrix(rows), response.offsets(rows)
+    return Observations.of(response.family, inputs, y, offsets, response.given(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class GPTarget(DeclaredTarget):
+    model: FormulaModel
+    table: Table
+    design: Design
+    response: Response
+    plan: Plan
+
+    @property
+    def process(self) -> Process:
+        return self.plan.marginal.process
+
+    @property
+    def seen(self) -> Observations:
+        return self.plan.marginal.seen
+
+    @property
+    def basis(self) -> Basis:
+        return self.plan.marginal.basis
+
+    @cached_property
+    def reported_rows(self) -> Array:
+        return evenly(len(self.y), MOST_REPORTED_ROWS)
+
+    @cached_property
+    def layout(self) -> Layout:
+        rows = tuple(self.table.frame.index[self.reported_rows].tolist())
+        inducing = Variable("f_inducing", {"inducing": tuple(range(self.basis.size))}, False)
+        return Layout((*self.process.variables, Variable("f", {"row": rows}), inducing))
+
+    @cached_property
+    def description(self) -> Description:
+        shown = len(self.reported_rows)
+        return describe.description(
+            self.model, self.plan.marginal, self.response, self.table.rows, shown
+        )
+
+    @property
+    def y(self) -> Array:
+        return self.seen.y
+
+    @property
+    def family(self) -> Family:
+        return self.response.family
+
+    @property
+    def outcome_name(self) -> str:
+        return self.response.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.response.classes
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.design.input_columns, *self.model.side_columns)))
+
+    @property
+    def optional_inputs(self) -> tuple[str, ...]:
+        trials = self.model.trials
+        return (trials,) if trials and trials not in self.design.input_columns else ()
+
+    def to_pymc(self) -> "pm.Model":
+        return plain_model(self.plan.marginal, self.layout, self._shown)
+
+    def plain(self) -> Blueprint:
+        return coordinates.plain_blueprint(self.plan, self._report)
+
+    def fast(self) -> Blueprint | None:
+        return coordinates.fast_blueprint(self.plan, self._report)
+
+    def mode_problem(self) -> MarginalMode:
+        return coordinates.mode_problem(self.plan, self._report)
+
+    def exact(self) -> ExactPosterior:
+        probes = self.table.frame.iloc[evenly(len(self.y), 6)]
+        return exact_posterior(self.plan, self._places, self._read, probes)
+
+    def fidelity(self, values: Array) -> Verdict:
+        ratio = approximation.error_ratio(self.plan.marginal, values)
+        return describe.fidelity(ratio, self.basis.size)
+
+    def refined(self, values: Array) -> "GPTarget | None":
+        if self.fidelity(values) == "trusted":
+            return None
+        larger = approximation.enlarged(self.plan, values)
+        return None if larger is None else replace(self, plan=larger)
+
+    def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
+        return self._latent(values, rows, None)
+
+    def latent_draws(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator) -> Latent:
+        return self._latent(values, rows, rng)
+
+    def predictive_at_mode(self, mode: Array) -> Predictive:
+        """The hyperparameters are held at their mode; f and the intercept keep their spread."""
+        scalars = self.process.scalars_of(mode[None])
+        if self.process.gaussian_intercept:
+            scalars[0, 0] = self.process.resting[0]
+        conditional = self.plan.marginal.conditional(scalars[0])
+
+        def at(rows: pd.DataFrame) -> Latent:
+            inputs, offsets = self._read(rows)
+            pieces = [conditional.at(inputs[b]) for b in batches(len(rows), self.basis.size)]
+            mean, variance = np.hstack(pieces)
+            return Latent((mean + offsets)[None], variance[None], self._given(scalars, rows))
+
+        return at
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Under the true kernel, since Z was chosen for the posterior's length scales."""
+        process, basis = self.process, self.basis
+        scalars = np.column_stack([scalar.draw(count, rng) for scalar in process.scalars])
+        values = self._report(scalars, inducing := paths.from_prior(process, basis, scalars, rng))
+        if len(between := np.flatnonzero(~np.isin(self._places, basis.chosen))):
+            places, at = np.unique(self._places[between], return_inverse=True)
+            drawn = paths.drawn(process, basis, scalars, inducing, basis.points[places], rng)
+            values[:, self.layout.slices["f"].start + between] = drawn[:, at]
+        return values
+
+    def log_priors(self, values: Array) -> dict[str, Array]:
+        free = [self.process.scalars[at] for at in self.process.unknown]
+        return {
+            scalar.stated_name: scalar.prior.log_density(scalar.to_stated(values[:, column]))
+            for column, scalar in enumerate(free)
+        }
+
+    def refit(self, positions: Array | None = None, y: Array | None = None) -> "GPTarget":
+        """The inducing points are chosen anew, since they follow the outcome."""
+        chosen = slice(None) if positions is None else positions
+        table, outcome = self.table_at(chosen), np.asarray(self.y if y is None else y, dtype=float)
+        seen = observe(self.design, self.response, table.frame, outcome[chosen])
+        return replace(self, table=table, plan=approximation.plan(self.process, seen))
+
+    def state(self) -> Json:
+        return {
+            "design": self.design.to_json(),
+            "classes": self.classes,
+            "process": self.process.to_json(),
+            "basis": self.basis.to_json(),
+            "modes": [mode.to_json() for mode in self.plan.modes],
+        }
+
+    @cached_property
+    def _places(self) -> Array:
+        """Where the reported rows are among the points."""
+        return self.seen.index[self.reported_rows]
+
+    @cached_property
+    def _shown(self) -> Array:
+        return self.basis.matrix(self._places)
+
+    def _report(self, scalars: Array, inducing: Array) -> Array:
+        return np.hstack([scalars[:, self.process.unknown], inducing @ self._shown.T, inducing])
+
+    def _read(self, rows: pd.DataFrame) -> tuple[Array, Array]:
+        return self.design.matrix(rows), self.response.offsets(rows)
+
+    def _given(self, scalars: Array, rows: pd.DataFrame) -> dict[str, Array]:
+        return self.process.given(scalars[:, None]) | self.response.given(rows)
+
+    def _latent(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator | None) -> Latent:
+        """At a training input, f is what the likelihood saw. Elsewhere it continues from f(Z)."""
+        process, basis, parts = self.process, self.basis, self.layout.unpack(values)
+        scalars, inducing = process.scalars_of(values), parts["f_inducing"]
+        inputs, offsets = self._read(rows)
+        places = self.seen.locate(inputs)
+        column_of = np.full(len(basis.points) + 1, -1)
+        column_of[self._places] = np.arange(len(self._places))
+        mean, variance = parts["f"][:, column_of[places]], None
+        unreported = np.flatnonzero((places >= 0) & (column_of[places] < 0))
+        for batch in batches(len(unreported), basis.size) if len(unreported) else ():
+            mean[:, unreported[batch]] = inducing @ basis.matrix(places[unreported[batch]]).T
+        if (new := places < 0).any():
+            points, at = np.unique(inputs[new], axis=0, return_inverse=True)
+            if rng is None:
+                found, left = paths.continued(process, basis, scalars, inducing, points)
+                variance = np.zeros_like(mean)
+                variance[:, new] = left[:, at.ravel()]
+            else:
+                found = paths.drawn(process, basis, scalars, inducing, points, rng)
+            mean[:, new] = found[:, at.ravel()]
+        return Latent(mean + offsets, variance, self._given(scalars, rows))
