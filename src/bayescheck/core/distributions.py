@@ -61,7 +61,8 @@ DISTRIBUTIONS: dict[str, Distribution] = {
     ),
     "Laplace": Distribution(
         {"mu": None, "b": None},
-        lambda mu, b: ("laplace", {"loc": mu, "scale": b}),
+        # SciPy's plain laplace takes the log of its density, which underflows 745 widths out.
+        lambda mu, b: ("laplace_asymmetric", {"kappa": 1.0, "loc": mu, "scale": b}),
         positive=("b",),
         width="b",
     ),
