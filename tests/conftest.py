@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 
@@ -10,3 +12,49 @@ def references():
     if not folder.is_dir():
         pytest.skip("the published reference posteriors are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def study_table():
+    """Forty rows with an outcome for every family, two numbers and three grouping columns."""
+    rng = np.random.default_rng(5)
+    count = 40
+    x, w = rng.normal(3, 2, count), rng.normal(0, 1, count)
+    site = rng.permutation(np.arange(count) % 5)
+    eta = 0.4 * (x - 3) - 0.5 * w + rng.normal(0, 0.5, 5)[site]
+    chance = 1 / (1 + np.exp(-eta))
+    return pd.DataFrame(
+        {
+            "x": x,
+            "w": w,
+            "site": [f"s{at}" for at in site],
+            "rater": rng.permutation([f"r{at % 3}" for at in range(count)]),
+            "days": rng.uniform(1, 3, count),
+            "n": np.full(count, 8),
+            "y": 10 + eta + rng.normal(0, 1, count),
+            "passed": np.where(rng.uniform(size=count) < chance, "yes", "no"),
+            "hits": rng.binomial(8, chance),
+            "events": rng.poisson(np.exp(1 + eta)),
+            "grade": np.array(["c", "a", "b"])[
+                np.digitize(eta + rng.logistic(size=count), [-1, 1])
+            ],
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def interpret():
+    """A blueprint as a function from a point to (log density, outputs), without compiling it."""
+
+    def function_of(blueprint):
+        import pytensor
+        import pytensor.tensor as pt
+
+        point = pt.dvector("point")
+        data = {name: pt.constant(array) for name, array in blueprint.arrays.items()}
+        height, outputs = blueprint.graph(blueprint.structure, point, data)
+        joined = pt.concatenate([pt.as_tensor(output).ravel() for output in outputs])
+        mode = pytensor.compile.Mode(linker="py", optimizer=None)
+        return pytensor.function([point], [height, joined], mode=mode, on_unused_input="ignore")
+
+    return function_of

@@ -51,8 +51,8 @@ Weibull = prior_maker("Weibull")
 
 __all__ = [
     "ADVI",
-    "GP",
     "COLOURS",
+    "GP",
     "MAP",
     "NUTS",
     "Auto",
@@ -103,9 +103,9 @@ __all__ = [
     "calibrate",
     "compare",
     "fit",
+    "kl_normal",
     "load",
     "path",
-    "kl_normal",
     "rank",
     "read_model",
     "subplots",

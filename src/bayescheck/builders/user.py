@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pymc.model_graph import ModelGraph
@@ -20,6 +21,7 @@ from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.blueprint import Blueprint, JointMode
 from bayescheck.core.layout import Layout, Variable
 from bayescheck.core.target import Description, Node, Target
+from bayescheck.density import Density
 from bayescheck.errors import InputError, listing, unknown
 
 # 4,000 draws of this many numbers take 640 MB.
@@ -190,10 +192,8 @@ class UserTarget(Target):
         return graph, arrays
 
     @cached_property
-    def _expansion(self) -> Any:
+    def _expansion(self) -> Density:
         """Compiled apart from the density, since Deterministics may cost more than it does."""
-        from bayescheck.density import Density
-
         graph, arrays = self._over_one_vector(list(self._reported.values()))
         outputs = partial(_outputs_only, graph)
         return Density(Blueprint(outputs, None, arrays, self._start, self.layout.size, np.asarray))
@@ -205,8 +205,6 @@ class UserTarget(Target):
         jittered = self._start + rng.normal(0, 2, (count, len(self._start)))
         if not self.description.proper:
             return jittered
-        import pytensor
-
         try:
             with pytensor.config.change_flags(mode="FAST_COMPILE"), np.errstate(all="ignore"):
                 draw = make_initial_point_fn(model=self.model, default_strategy="prior")

@@ -36,6 +36,8 @@ class _Gap:
     tolerance: float
     limit: float
     describe: Callable[[int], str]
+    gravity: Array | None = None
+    """By which the worst quantity is chosen, where that is not the size."""
 
 
 def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Grading:
@@ -71,6 +73,8 @@ def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Gradi
             lambda at: (
                 f"The {'spread' if heavy[at] else 'sd'} of {names[at]} is {_share(ratio[at])} {of}"
             ),
+            # An sd ten times too small is worse than one twice too large.
+            gravity=np.abs(np.log(np.maximum(ratio, 1e-300))),
         ),
         _Gap(
             end_errors[side, each],
@@ -113,14 +117,14 @@ def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Gradi
 def _judge(gap: _Gap, allowance: float, remedy: str) -> tuple[Verdict, bool]:
     """The verdict on one figure, and whether it rests on noise alone."""
     certain = gap.size - allowance * gap.se
-    at = int(np.argmax(certain))
-    if certain[at] > gap.limit or (gap.size[at] > gap.limit and certain[at] > gap.tolerance):
-        return Verdict("untrusted", f"{gap.describe(at)}; {remedy}."), False
-    # Past the tolerance, and clearly not zero: the method is off, by about this much.
-    off = (gap.size > gap.tolerance) & (certain > 0)
-    if off.any():
-        at = int(np.argmax(np.where(off, gap.size, 0)))
-        return Verdict("caution", f"{gap.describe(at)}; {remedy}."), False
+    gravity = gap.size if gap.gravity is None else gap.gravity
+    for grade, off in (
+        ("untrusted", (gap.size > gap.limit) & (certain > gap.tolerance)),
+        ("caution", (gap.size > gap.tolerance) & (certain > 0)),
+    ):
+        if off.any():
+            at = int(np.argmax(np.where(off, gravity, -1)))
+            return Verdict(grade, f"{gap.describe(at)}; {remedy}."), False
     doubt = np.maximum(gap.size / gap.tolerance, (gap.size + DOUBT * gap.se) / gap.limit)
     at = int(np.argmax(doubt))
     if doubt[at] > 1:

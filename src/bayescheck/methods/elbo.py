@@ -22,6 +22,9 @@ FEWEST_DRAWS = 128
 MOST_DRAWS = 32_768
 MOST_NUMBERS = 13_000_000
 STEPS_BEFORE_REWHITENING = 60
+# A mean that is 0.01 sd from its optimum costs the ELBO about this much.
+LEVEL_GAIN = 5e-5
+LEVEL_STEPS = 8
 # Fresh draws may move a mean by this many sds, or an sd by this share. The later fit, on four
 # times the draws, is then about half as far from the true optimum.
 SETTLED = 0.05
@@ -87,12 +90,27 @@ class _Search:
             of_mean = metric.pull_gradient(gradients.mean(axis=0))
             return elbo, np.concatenate([of_mean, diagonal * stretch + 1, rest])
 
-        steps = STEPS_BEFORE_REWHITENING * (1 if start.is_dense else 5)
+        def stop_when_level(_: Array) -> None:
+            # Kinks leave the gradient a floor, so a path that has levelled off also ends a round.
+            nonlocal level
+            if len(self.path) - first > LEVEL_STEPS:
+                level = self.path[-1] - self.path[-LEVEL_STEPS] < LEVEL_GAIN
+            if level:
+                raise StopIteration
+
+        first, level = len(self.path), False
         found = ascend(
-            objective, 2 * size + len(below[0]), maxiter=steps, gtol=3e-3, ftol=0, maxcor=20
+            objective,
+            2 * size + len(below[0]),
+            maxiter=STEPS_BEFORE_REWHITENING * (1 if start.is_dense else 5),
+            gtol=3e-3,
+            ftol=0,
+            maxcor=20,
+            callback=stop_when_level,
         )
-        # Kinks leave the gradient a floor at which the line search stops, but it is a low one.
-        return bool(np.isfinite(best) and found.status != 1 and np.abs(found.jac).max() < 0.1)
+        small_slope = found.status != 1 and np.abs(found.jac).max() < 0.1
+        no_gain = best - self.path[first] < LEVEL_GAIN
+        return bool(np.isfinite(best) and (small_slope or no_gain))
 
 
 def best_start(

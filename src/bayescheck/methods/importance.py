@@ -1,7 +1,7 @@
 """`importance`: a full-rank approximation with heavier tails, corrected by PSIS."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -90,6 +90,10 @@ class Importance(Method):
     name: ClassVar[str] = "importance"
     draws: int = Field(4000, ge=100, le=MOST_DRAWS)
     max_parameters: int = Field(DENSE_LIMIT, ge=1, le=DENSE_LIMIT)
+
+    def with_more_draws(self) -> Self | None:
+        stated = "draws" in self.model_fields_set
+        return None if stated else self.model_copy(update={"draws": 4 * self.draws})
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         density = workspace.fast

@@ -11,7 +11,8 @@ from bayescheck.methods.base import MOST_DRAWS, Method
 from bayescheck.methods.workspace import Workspace
 from bayescheck.progress import progress
 
-MOST_THINNING = 20
+# In sds, for a walk along one coordinate of a Gaussian.
+BEST_STEP = 2.4
 
 
 class Metropolis(Method):
@@ -20,13 +21,12 @@ class Metropolis(Method):
     name: ClassVar[str] = "metropolis"
     draws: int = Field(1000, ge=10, le=MOST_DRAWS)
     chains: int = Field(4, ge=1, le=64)
-    tune: PositiveInt = 1000
-    thin: PositiveInt | None = None
-    """Steps for each kept draw. A walk needs about 3 per dimension to forget where it was."""
+    tune: PositiveInt = 300
+    thin: PositiveInt = 2
+    """Sweeps for each kept draw. A sweep proposes a move along each coordinate in turn."""
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         density, whitening = workspace.fast, workspace.terrain.main
-        thin = self.thin or min(density.dimension + 2, MOST_THINNING)
         z = np.empty((self.chains, self.draws, density.dimension))
         accepted = np.zeros(z.shape[:2])
         with progress("Sampling with Metropolis", self.chains * self.draws) as advance:
@@ -37,9 +37,9 @@ class Metropolis(Method):
                     point, _ = walker.step(point)
                 walker.stop_tuning()
                 for draw in range(self.draws):
-                    for _ in range(thin):
+                    for _ in range(self.thin):
                         point, (stats,) = walker.step(point)
-                        accepted[chain, draw] += stats["accepted"] / thin
+                        accepted[chain, draw] += stats["accepted"] / self.thin
                     z[chain, draw] = point["z"]
                     advance()
         points = whitening.push(z.reshape(-1, density.dimension))
@@ -54,33 +54,23 @@ class Metropolis(Method):
 
 
 def _walker(workspace: Workspace, rng: np.random.Generator) -> Any:
-    """A PyMC step method over a model whose one term is our compiled density."""
+    """PyMC's step method, asking our compiled density for its ratios."""
     import pymc as pm
-    import pytensor
-    import pytensor.tensor as pt
+    from pytensor.compile import Mode
 
     density, whitening = workspace.fast, workspace.terrain.main
-    recent: dict[bytes, Array] = {}
 
-    @pytensor.wrap_py(itypes=[pt.dvector], otypes=[pt.dscalar])
-    def log_density(z: Array) -> Array:
-        # Each step asks again for the density where the walk stands, which is one of the last two.
-        height = recent.pop(key := z.tobytes(), None)
-        recent[key] = np.array(density(whitening.push(z[None]))[0][0]) if height is None else height
-        if len(recent) > 3:
-            del recent[next(iter(recent))]
-        return recent[key]
+    def log_ratio(proposed: Array, current: Array) -> float:
+        heights, _ = density(whitening.push(np.array([proposed, current])))
+        return float(heights[0] - heights[1])
 
     with pm.Model():
-        z = pm.Flat("z", shape=density.dimension)
-        pm.Potential("density", log_density(z))
         walker = pm.Metropolis(
-            [z],
-            S=np.eye(density.dimension),
-            scaling=2.38 / np.sqrt(density.dimension),
-            blocked=True,
+            [pm.Flat("z", shape=density.dimension)],
+            scaling=BEST_STEP,
             rng=rng.spawn(1)[0],
             initial_point={"z": np.zeros(density.dimension)},
-            compile_kwargs={"mode": pytensor.compile.Mode(linker="py", optimizer="fast_compile")},
+            compile_kwargs={"mode": Mode(linker="py", optimizer="fast_compile")},
         )
+    walker.delta_logp = log_ratio
     return walker

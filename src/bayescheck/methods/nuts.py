@@ -76,6 +76,7 @@ class NUTS(Method):
             concerns=(terrain.coverage(flat),),
             notes=(repeated,) * bool(notes),
             remedy="draw more, or raise target_accept",
+            points=points if whitening.is_dense else None,
         )
 
     def _sample(

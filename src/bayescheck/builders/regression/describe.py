@@ -1,13 +1,7 @@
-"""A regression in words: its priors in force, its graph, and the penalty that a prior amounts to."""
-
-from collections.abc import Mapping
-
-import numpy as np
+"""A regression in words: its priors in force, and its graph."""
 
 from bayescheck.builders.regression.linear import Linear
-from bayescheck.builders.regression.ties import multiplier
 from bayescheck.builders.response import FormulaModel
-from bayescheck.core.arrays import Array
 from bayescheck.core.target import Description, Node
 from bayescheck.data import RowCount
 
@@ -88,35 +82,3 @@ def _graph(linear: Linear) -> tuple[Node, ...]:
     taken = {node.name for node in (*nodes, *linear_part)}
     outcome = design.outcome_name + " (outcome)" * (design.outcome_name in taken)
     return (*nodes, *linear_part, Node(outcome, parents, "observed"))
-
-
-def equivalent_penalty(
-    linear: Linear, values: Array
-) -> tuple[Mapping[str, float], tuple[str, ...]]:
-    """λ = σ²/τ² for normal priors and 2σ²/b for Laplace ones, at the posterior median.
-
-    The loss is the sum of squared errors; for another family, twice the negative log likelihood.
-    """
-    prior = linear.prior
-    standardised = prior.tie == "scale"
-    shrunk = [at for at in linear.reported_columns if prior.tied[at] or prior.tie is None]
-    shared = {prior.columns[at] for at in shrunk}
-    if prior.tie == "horseshoe" or not shrunk or (len(shared) > 1 and not standardised):
-        return {}, ()
-    own = prior.columns[shrunk[0]]
-    if own.name not in ("Normal", "Laplace"):
-        return {}, ()
-    _, scalars = linear.unreport(values)
-    width = (1.0 if standardised else own.values[1]) * multiplier(prior.tie, scalars)
-    noise = scalars.get("sigma", 1.0) ** 2
-    ridge = own.name == "Normal"
-    penalty = float(np.median(noise / width**2 if ridge else 2 * noise / width))
-    where = " on standardised columns" * standardised
-    if linear.response.family.name != "normal":
-        return {"penalty": penalty}, (f"The prior amounts to a penalty λ = {penalty:.4g}{where}.",)
-    alpha = penalty if ridge else penalty / (2 * linear.count)
-    sentence = (
-        f"The prior amounts to a penalty λ = {penalty:.4g}{where}, which is scikit-learn's "
-        f"{'Ridge' if ridge else 'Lasso'}(alpha={alpha:.4g})."
-    )
-    return {"penalty": penalty, "sklearn_alpha": alpha}, (sentence,)

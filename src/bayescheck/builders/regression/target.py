@@ -11,7 +11,9 @@ import pandas as pd
 from bayescheck.builders.regression import describe, modes, prior_draws
 from bayescheck.builders.regression.coordinates import fast_blueprint, plain_blueprint
 from bayescheck.builders.regression.exact import exact_posterior
+from bayescheck.builders.regression.likelihood import maximum_likelihood
 from bayescheck.builders.regression.linear import Linear
+from bayescheck.builders.regression.penalties import equivalent_penalty
 from bayescheck.builders.regression.pilot import fit_pilot
 from bayescheck.builders.regression.plain import plain_model
 from bayescheck.builders.regression.rows import latent_at
@@ -88,10 +90,13 @@ class RegressionTarget(DeclaredTarget):
     def exact(self) -> ExactPosterior:
         return exact_posterior(self.linear)
 
+    def maximum_likelihood(self) -> tuple[float, int]:
+        return maximum_likelihood(self.linear)
+
     def findings(self, values: Array) -> tuple[Mapping[str, float], tuple[str, ...]]:
         if self.model.kind == "regression":
             return {}, ()
-        return describe.equivalent_penalty(self.linear, values)
+        return equivalent_penalty(self.linear, values)
 
     def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
         return latent_at(self.linear, values, rows)

@@ -1,0 +1,62 @@
+"""Ridge and lasso priors as the penalties that they amount to."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayescheck.builders.regression.linear import Linear
+from bayescheck.builders.regression.ties import multiplier
+from bayescheck.core.arrays import Array
+
+# How far past the data's own curvature a path runs, at either end.
+PATH_MARGIN = 100.0
+
+
+def equivalent_penalty(
+    linear: Linear, values: Array
+) -> tuple[Mapping[str, float], tuple[str, ...]]:
+    """λ = σ²/τ² for normal priors and 2σ²/b for Laplace ones, at the posterior median.
+
+    The loss is the sum of squared errors; for another family, twice the negative log likelihood.
+    """
+    prior = linear.prior
+    standardised = prior.tie == "scale"
+    shrunk = [at for at in linear.reported_columns if prior.tied[at] or prior.tie is None]
+    shared = {prior.columns[at] for at in shrunk}
+    if prior.tie == "horseshoe" or not shrunk or (len(shared) > 1 and not standardised):
+        return {}, ()
+    own = prior.columns[shrunk[0]]
+    if own.name not in ("Normal", "Laplace"):
+        return {}, ()
+    _, scalars = linear.unreport(values)
+    width = (1.0 if standardised else own.values[1]) * multiplier(prior.tie, scalars)
+    noise = scalars.get("sigma", 1.0) ** 2
+    ridge = own.name == "Normal"
+    penalty = float(np.median(noise / width**2 if ridge else 2 * noise / width))
+    where = " on standardised columns" * standardised
+    if linear.response.family.name != "normal":
+        return {"penalty": penalty}, (f"The prior amounts to a penalty λ = {penalty:.4g}{where}.",)
+    alpha = penalty if ridge else penalty / (2 * linear.count)
+    sentence = (
+        f"The prior amounts to a penalty λ = {penalty:.4g}{where}, which is scikit-learn's "
+        f"{'Ridge' if ridge else 'Lasso'}(alpha={alpha:.4g})."
+    )
+    return {"penalty": penalty, "sklearn_alpha": alpha}, (sentence,)
+
+
+def penalty_range(linear: Linear) -> tuple[float, float]:
+    """A penalty that leaves (almost) nothing of the coefficients, and one that leaves almost all."""
+    likelihood, prior = linear.fixed_part, linear.prior
+    shrunk = np.repeat(prior.free > 0, linear.width)
+    auxiliary = {"sigma": 1.0, "nu": 30.0, "dispersion": 30.0}
+    auxiliary = {name: auxiliary[name] for name in likelihood.family.auxiliary}
+    empty = likelihood.expand(np.zeros(len(shrunk)), 1e30 * shrunk, auxiliary, tolerance=0.0)
+    information = empty.information[np.ix_(shrunk, shrunk)]
+    if prior.columns[prior.free[-1]].name == "Laplace":
+        # A coefficient leaves zero once λ falls below twice the slope of the log likelihood.
+        slopes = 2 * np.abs(empty.gradient[shrunk])
+        sizes = np.sqrt(np.diag(information) / np.diag(information).max())
+        return 1.001 * slopes.max(), slopes.max() * sizes[sizes > 0].min() / PATH_MARGIN**2
+    curvatures = np.linalg.eigvalsh(information)
+    least = curvatures[curvatures > 1e-12 * curvatures[-1]][0]
+    return PATH_MARGIN * curvatures[-1], least / PATH_MARGIN

@@ -1,0 +1,123 @@
+"""The plain PyMC model defines the truth, and every blueprint is held to it at random points."""
+
+import numpy as np
+import pytest
+from pytensor.compile import Mode
+
+import bayescheck as bc
+from bayescheck.builders.regression import coordinates
+
+INTERPRETED = Mode(linker="py", optimizer=None)
+MODELS = {
+    "coin": bc.Coin(heads=7, tails=3, priors={"theta": "Beta(2, 2)"}),
+    "arms": bc.Coin(column="passed", by="rater", priors={"theta": "Uniform(0.1, 0.9)"}),
+    "defaults": bc.Regression("y ~ x * w + rater"),
+    "no intercept": bc.Regression("y ~ 0 + x", priors={"sigma": 1.5}),
+    "only sigma": bc.Regression("y ~ x", priors={"intercept": 9, "coef": 0.3}),
+    "mixed priors": bc.Regression(
+        "y ~ x + w + days + rater",
+        priors={
+            "intercept": "StudentT(3, 8, 10)",
+            "coef[x]": "HalfNormal(2)",
+            "coef[w]": -0.5,
+            "coef[days]": "TruncatedNormal(0, 1, upper=2)",
+            "coef[rater]": "Cauchy(0, 1)",
+            "sigma": "HalfStudentT(3, 10)",
+        },
+    ),
+    "conjugate": bc.Regression("y ~ x + w", conjugate=True),
+    "ridge": bc.Ridge("y ~ x + w"),
+    "ridge penalty": bc.Ridge("y ~ x + w", penalty=3),
+    "lasso": bc.Lasso("y ~ x + w"),
+    "lasso penalty": bc.Lasso("y ~ x + w", penalty=3),
+    "horseshoe": bc.Regression("y ~ x + w + days", priors={"coef": "Horseshoe()"}),
+    "laplace": bc.Regression("y ~ x", family="laplace"),
+    "student_t": bc.Regression("y ~ x", family="student_t"),
+    "bernoulli": bc.Regression("passed ~ rater", family="bernoulli"),
+    "binomial": bc.Regression("hits ~ x", family="binomial", trials="n"),
+    "categorical": bc.Ridge("grade ~ x + w", family="categorical"),
+    "poisson": bc.Regression("events ~ x", family="poisson", offset="log(days)"),
+    "negative_binomial": bc.Regression("events ~ x", family="negative_binomial"),
+    "intercepts": bc.Regression("y ~ x + (1 | site)"),
+    "only groups": bc.Regression("y ~ 0 + (1 | site)"),
+    "slopes": bc.Regression("y ~ x + (1 + x + w | site) + (1 | rater)"),
+    "bounded with groups": bc.Regression("y ~ x + (1 | site)", priors={"coef": "HalfNormal(1)"}),
+    "class groups": bc.Regression("grade ~ x + (1 + w | site)", family="categorical"),
+    "shrunk with groups": bc.Lasso("events ~ x + w + (1 | site)", family="poisson"),
+}
+
+
+def bind(name, table):
+    return MODELS[name].bind(None if name == "coin" else table)
+
+
+def as_pymc_point(model, vector):
+    point, start, initial = {}, 0, model.initial_point()
+    for variable in model.value_vars:
+        shape = initial[variable.name].shape
+        size = int(np.prod(shape))
+        point[variable.name] = vector[start : start + size].reshape(shape)
+        start += size
+    assert start == len(vector)
+    return point
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_plain_density_and_reported_values_are_pymcs(name, study_table, interpret):
+    target = bind(name, study_table)
+    model, blueprint = target.to_pymc(), target.plain()
+    names = [variable.name for variable in target.layout.variables]
+    outputs = [model.logp(), *model.replace_rvs_by_values([model[name] for name in names])]
+    pymc = model.compile_fn(
+        outputs, inputs=model.value_vars, mode=INTERPRETED, on_unused_input="ignore"
+    )
+    ours = interpret(blueprint)
+    for point in np.random.default_rng(0).normal(0, 0.4, (2, len(blueprint.start))):
+        height, *values = pymc(as_pymc_point(model, point))
+        our_height, our_outputs = ours(point)
+        assert len(our_outputs) == blueprint.output_size
+        assert our_height == pytest.approx(height, rel=1e-9)
+        np.testing.assert_allclose(our_outputs[: len(point)], point, atol=1e-10)
+        expected = np.concatenate([np.ravel(value) for value in values])
+        np.testing.assert_allclose(blueprint.finish(our_outputs[None])[0], expected, atol=1e-9)
+
+
+def assert_is_a_change_of_variables(target, interpret):
+    blueprint = target.fast()
+    fast, plain, size = interpret(blueprint), interpret(target.plain()), len(blueprint.start)
+    point = blueprint.start + np.random.default_rng(1).normal(0, 0.5, size)
+    height, outputs = fast(point)
+    steps = 1e-5 * np.eye(size)
+    jacobian = [(fast(point + step)[1] - fast(point - step)[1])[:size] / 2e-5 for step in steps]
+    expected = plain(outputs[:size])[0] + np.linalg.slogdet(jacobian)[1]
+    assert height == pytest.approx(expected, abs=1e-5)
+    if blueprint.conditional:
+        z = point[-blueprint.conditional :]
+        centre = np.concatenate([point[: -blueprint.conditional], 0 * z])
+        assert height == pytest.approx(fast(centre)[0] - z @ z / 2, abs=1e-8)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("coin", "arms")])
+def test_fast_density_is_a_change_of_variables(name, study_table, interpret):
+    assert_is_a_change_of_variables(bind(name, study_table), interpret)
+
+
+@pytest.mark.parametrize("room", [1, 4])
+@pytest.mark.parametrize("name", ["slopes", "horseshoe"])
+def test_blocks_too_large_to_factorise(name, room, study_table, interpret, monkeypatch):
+    monkeypatch.setattr(coordinates, "LARGEST_JOINT_BLOCK", room)
+    assert_is_a_change_of_variables(bind(name, study_table), interpret)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "penalty" not in name])
+def test_prior_draws_predict_and_survive_a_restore(name, study_table):
+    target = bind(name, study_table)
+    values = target.prior_draws(5, np.random.default_rng(2))
+    restored = target.model.restore(target.state(), target.table)
+    rows = target.table.frame
+    assert values.shape == (5, target.layout.size)
+    assert all(np.isfinite(terms).all() for terms in target.log_priors(values).values())
+    np.testing.assert_array_equal(
+        restored.latent(values, rows).mean, target.latent(values, rows).mean
+    )
+    assert restored.description == target.description
