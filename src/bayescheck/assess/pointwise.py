@@ -57,9 +57,14 @@ class Smoothed:
         return (self.pareto_k < limit) | (efficiency > EVEN_WEIGHTS)
 
 
-def pieces(result: Result, positions: Array | None = None) -> Iterator[Piece]:
-    """The training rows at `positions`, or all of them, in consecutive pieces of bounded size."""
-    target, draws = result.declared, result.posterior.draws
+def pieces(
+    result: Result, positions: Array | None = None, values: Array | None = None
+) -> Iterator[Piece]:
+    """The training rows at `positions`, or all of them, in consecutive pieces of bounded size.
+
+    `values` takes the place of the result's own draws.
+    """
+    target, draws = result.declared, result.posterior.draws if values is None else values
     frame = target.table.frame
     positions = np.arange(len(frame)) if positions is None else np.asarray(positions)
     rng = np.random.default_rng([result.seed, len(draws)])
@@ -73,6 +78,16 @@ def pieces(result: Result, positions: Array | None = None) -> Iterator[Piece]:
             eta = eta + np.sqrt(latent.variance.clip(0)) * rng.standard_normal(eta.shape)
         drawn = Latent(eta, given=latent.given)
         yield Piece(chosen, y, drawn, _log_density(target.family, y, drawn))
+
+
+def at_mean(family: Family, piece: Piece) -> Array:
+    """Each row's log likelihood at the posterior mean of η and of the family's parameters."""
+    given = {
+        name: value.mean(axis=0, keepdims=True) if np.ndim(value) == 2 else value
+        for name, value in piece.latent.given.items()
+    }
+    mean = Latent(piece.latent.mean.mean(axis=0, keepdims=True), given=given)
+    return _log_density(family, piece.y, mean)[0]
 
 
 def smooth(log_likelihood: Array) -> Smoothed:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 from pydantic import NonNegativeInt, field_validator
-from scipy import special
+from scipy import special, stats
 
 from bayescheck.builders.coin_exact import exact_coin
 from bayescheck.builders.response import Response, find_classes, require_counts
@@ -225,6 +225,12 @@ class CoinTarget(DeclaredTarget):
 
         arm = self.arm_of(self.table.frame)
         return exact_coin(self.prior, arm, self.heads, self.flips, self.layout.size, locate)
+
+    def maximum_likelihood(self) -> tuple[float, int]:
+        heads, tails = self.totals
+        rates = (heads / np.maximum(heads + tails, 1))[self.arm_of(self.table.frame)]
+        height = stats.binom.logpmf(self.heads, self.flips, rates).sum()
+        return float(height), int(np.count_nonzero(heads + tails))
 
     def probes(self, values: Array) -> dict[str, Array]:
         return {}

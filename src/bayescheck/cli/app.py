@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bayescheck.cli import fitting, predicting
+from bayescheck.cli import calibrate, fitting, predicting, rank
 from bayescheck.cli.output import BAD_INPUT, INTERRUPTED, NOT_TRUSTED, tell
 from bayescheck.errors import Failed, InputError, Unavailable
 
@@ -14,7 +14,9 @@ COMMANDS = (
     fitting.compare,
     fitting.fit,
     predicting.predict,
+    rank.rank,
     predicting.effects,
+    calibrate.calibrate,
 )
 
 # Plain help, because importing rich to draw boxes would double the time that it takes.

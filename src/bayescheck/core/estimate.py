@@ -30,6 +30,8 @@ class Estimate:
     notes: tuple[str, ...] = ()
     remedy: str = "use nuts"
     """What to do if the result is off although the method ran as it should."""
+    points: Array | None = None
+    """Chains in the fast density's coordinates, which bridge sampling needs. They are not saved."""
 
     @property
     def draws(self) -> Array:

@@ -18,7 +18,7 @@ from bayescheck.core.predictive import Latent, Predictive
 from bayescheck.core.priors import Prior, as_prior
 from bayescheck.core.target import Target
 from bayescheck.data import Source, Table, TableLike, TableOptions, open_table
-from bayescheck.errors import InputError
+from bayescheck.errors import InputError, Unavailable
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -133,6 +133,8 @@ class DeclaredTarget(Target):
     model: Model
     table: Table
     """The columns in use. Of a streamed table it holds a sample, though `rows` counts all."""
+    models_inputs: ClassVar[bool] = False
+    """Whether the likelihood covers the inputs too, as naive Bayes's does."""
 
     @property
     @abstractmethod
@@ -194,6 +196,10 @@ class DeclaredTarget(Target):
     @abstractmethod
     def state(self) -> Json:
         """Everything that `bind` settled, as plain data for `Model.restore`."""
+
+    def maximum_likelihood(self) -> tuple[float, int]:
+        """The highest log likelihood of the rows, and how many parameters were free to reach it."""
+        raise Unavailable("this model has no fixed number of parameters")
 
     def table_at(self, chosen: Array | slice) -> Table:
         """The table of a refit on some of the rows."""

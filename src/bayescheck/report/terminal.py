@@ -77,7 +77,7 @@ def render(study: Study, *, notes: bool = True) -> RenderableType:
         (label, reason) for label, result in study.results.items() for reason in result.reasons
     ]
     if reasons:
-        parts += ["", _pairs(reasons)]
+        parts += ["", pairs(reasons)]
     if study.best is not None:
         parts += ["", *_parameters(study, study.best)]
     priors = list(description.priors.items())
@@ -91,9 +91,9 @@ def render(study: Study, *, notes: bool = True) -> RenderableType:
     marked = [
         (key, prior + " (default)" * (key in description.default_priors)) for key, prior in priors
     ]
-    parts += ["", text("Priors", "bold"), _pairs(marked)]
+    parts += ["", text("Priors", "bold"), pairs(marked)]
     if notes and study.notes:
-        parts += ["", text("Notes", "bold"), _pairs([("•", note) for note in study.notes])]
+        parts += ["", text("Notes", "bold"), pairs([("•", note) for note in study.notes])]
     return Group(*parts)
 
 
@@ -105,11 +105,11 @@ def grid(*headers: str, left: int = 1) -> Table:
     return table
 
 
-def _pairs(pairs: list[tuple[str, str]]) -> Table:
+def pairs(rows: list[tuple[str, str]]) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(overflow="fold", max_width=40)
     table.add_column(overflow="fold")
-    for key, value in pairs:
+    for key, value in rows:
         table.add_row(text(key), text(value))
     return table
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayescheck import predict
+from bayescheck.assess.pointwise import log_likelihood
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
@@ -17,6 +18,7 @@ from bayescheck.workflow import storage
 from bayescheck.workflow.effects import Effects
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.figure import Figure
 
 
@@ -77,6 +79,12 @@ class Fit(Result):
         from bayescheck.report.prediction_plots import plot_band
 
         return plot_band(predict.band(self, along, at=at, level=level), path)
+
+    def with_log_likelihood(self) -> "xr.DataTree":
+        """A copy of `idata` with each row's log likelihood, as `az.loo` and `az.compare` need."""
+        tree = self.idata.copy()
+        tree["log_likelihood"] = log_likelihood(self)
+        return tree
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `bayescheck.load` and ArviZ both open."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from bayescheck.assess.divergence import with_divergences
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Tolerances
 from bayescheck.data import TableLike
@@ -77,7 +78,7 @@ def compare(
             else run.to_fit(attempts[label], noted=label == noted)
             for label in plan
         }
-    return Comparison(run.target, results, judge, settings.seed, level)
+    return Comparison(run.target, with_divergences(results, judge), judge, settings.seed, level)
 
 
 def _plan(

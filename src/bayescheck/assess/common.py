@@ -1,0 +1,132 @@
+"""Putting models on the same rows and the same outcome, or refusing to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.builders.coin import Coin
+from bayescheck.core.arrays import Array
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.data import name_rows
+from bayescheck.errors import InputError
+
+MOST_FLIPS = 10_000_000
+# Outcomes that differ by less than this share of their spread were only rounded differently.
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Common:
+    targets: dict[str, DeclaredTarget]
+    """All hold the same rows, unless they were streamed."""
+    positions: dict[str, Array]
+    """Where the rows to score are in each target's table."""
+    index: Array
+    """The same rows in the user's table."""
+    rows: int
+    dropped: int
+    notes: tuple[str, ...]
+
+
+def on_common_rows(targets: Mapping[str, DeclaredTarget]) -> Common:
+    targets = {name: _flip_by_flip(target) for name, target in targets.items()}
+    indexes = {name: target.table.frame.index for name, target in targets.items()}
+    counts = {name: target.table.rows for name, target in targets.items()}
+    (first, count), *others = counts.items()
+    whole = count.used + count.dropped
+    for name, other in others:
+        if other.used + other.dropped != whole:
+            raise InputError(
+                f"{first} has a table of {whole:,} rows and {name} one of "
+                f"{other.used + other.dropped:,}. Models are ranked on the same rows: give them "
+                "all one table."
+            )
+    shared = reduce(np.intersect1d, indexes.values(), indexes[first].to_numpy())
+    if not len(shared):
+        raise InputError(
+            "No row is complete for all the models. Rank fewer of them, or fill in the values."
+        )
+    positions = {name: index.get_indexer(pd.Index(shared)) for name, index in indexes.items()}
+    for name, _ in others:
+        _require_same_outcome(first, name, targets, positions, shared)
+    if any(is_streamed(target) for target in targets.values()):
+        for name, other in others:
+            if other != count:
+                raise InputError(
+                    f"{first} and {name} drop different rows for missing values, and the table is "
+                    "too large to hold. Remove its incomplete rows first."
+                )
+        note = (
+            f"The table was streamed, so scores are scaled up from a sample of {len(shared):,} of "
+            f"its {count.used:,} rows, and their standard errors include that."
+        )
+        notes = tuple(filter(None, (count.sentence(), note)))
+        return Common(targets, positions, shared, count.used, count.dropped, notes)
+    reduced = [name for name, index in indexes.items() if len(index) > len(shared)]
+    targets |= {name: targets[name].refit(positions[name]) for name in reduced}
+    sentence = count.sentence()
+    if reduced:
+        columns = dict.fromkeys(column for own in counts.values() for column in own.by_column)
+        sentence = (
+            f"The models drop different rows for missing values in {', '.join(columns)}, so all "
+            f"are fitted and ranked on the {len(shared):,} of {whole:,} rows that they share."
+        )
+    every = dict.fromkeys(targets, np.arange(len(shared)))
+    notes = (sentence,) if sentence else ()
+    return Common(targets, every, shared, len(shared), whole - len(shared), notes)
+
+
+def is_streamed(target: DeclaredTarget) -> bool:
+    return target.table.rows.used > len(target.table.frame)
+
+
+def _flip_by_flip(target: DeclaredTarget) -> DeclaredTarget:
+    """A coin with stated counts is one row, and leaving that out would leave nothing."""
+    model = target.model
+    if not isinstance(model, Coin) or not isinstance(model.heads, int):
+        return target
+    tails = int(model.trials or 0) - model.heads if model.tails is None else int(model.tails)
+    if not 0 < model.heads + tails <= MOST_FLIPS:
+        raise InputError(
+            f"Ranking takes a coin of 1 to {MOST_FLIPS:,} flips, not {model.heads + tails:,}. "
+            "Each fit's diagnostics hold its log evidence."
+        )
+    flips = pd.DataFrame({"heads": np.repeat([1.0, 0.0], [model.heads, tails])})
+    return model.but(heads=None, tails=None, trials=None, column="heads").bind(flips)
+
+
+def _require_same_outcome(
+    first: str,
+    second: str,
+    targets: Mapping[str, DeclaredTarget],
+    positions: Mapping[str, Array],
+    shared: Array,
+) -> None:
+    one, other = targets[first], targets[second]
+    y, z = one.y[positions[first]], other.y[positions[second]]
+    if one.classes and other.classes:
+        same_class = pd.Index(other.classes).get_indexer(pd.Index(one.classes))
+        differs = same_class[y.astype(int)] != z
+    else:
+        differs = np.abs(y - z) > ROUNDING * y.std()
+    if differs.any() and one.outcome_name != other.outcome_name:
+        raise InputError(
+            f"{first} predicts {one.outcome_name} and {second} predicts {other.outcome_name}. "
+            "Scores of different outcomes, or of one on different scales, cannot be compared: "
+            "give the models the same left side."
+        )
+    if (one.family.support == "real") != (other.family.support == "real"):
+        raise InputError(
+            f"{first} is {one.family.name} and {second} is {other.family.name}: one gives "
+            f"{one.outcome_name} a density and the other a probability, which cannot be compared. "
+            "Rank families for measurements apart from those for counts and classes."
+        )
+    if differs.any():
+        raise InputError(
+            f"{first} and {second} have different values of {one.outcome_name} in "
+            f"{name_rows(shared[differs])}. Models are ranked on the same outcome: give them all "
+            "one table."
+        )

@@ -1,0 +1,132 @@
+"""The record of a ranking, from which its outputs are made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import optimize
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.result import Result
+from bayescheck.core.verdict import Verdict
+
+# Below this difference in elpd, its standard error is itself unreliable (Sivula et al., 2020).
+SMALL_DIFFERENCE = 4.0
+CLEAR_ERRORS = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Log predictive densities of rows that the fit did not see."""
+
+    pointwise: Array
+    rows: int
+    """How many rows they stand for: more than there are scores, if the table was streamed."""
+
+    @property
+    def total(self) -> float:
+        return float(self.rows * self.pointwise.mean())
+
+    @property
+    def se(self) -> float:
+        count = len(self.pointwise)
+        return float(self.rows * self.pointwise.std(ddof=1) / count**0.5) if count > 1 else np.nan
+
+    def __sub__(self, other: "Scores") -> "Scores":
+        return Scores(self.pointwise - other.pointwise, self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """One model's figures."""
+
+    name: str
+    result: Result
+    verdict: Verdict
+    """The worse of the fit's own and that of its scores."""
+    scores: Scores | None = None
+    """Those that it is ranked by."""
+    figures: Mapping[str, float | int | str | bool | None] = field(default_factory=dict)
+    """By their keys in the JSON."""
+    notes: tuple[str, ...] = ()
+    pareto_k: Array | None = None
+    """At the rows that were weighted."""
+
+    def figure(self, key: str) -> float:
+        """NaN where the figure does not exist."""
+        value = self.figures.get(key)
+        return np.nan if value is None else float(value)
+
+    @property
+    def is_clearly_worse(self) -> bool:
+        """Than the best model."""
+        gap = -self.figure("elpd_diff")
+        return gap > SMALL_DIFFERENCE and gap > CLEAR_ERRORS * self.figure("elpd_diff_se")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Standings:
+    models: tuple[Standing, ...]
+    """Best first."""
+    criterion: str
+    """How rows were held out, as in "leave-one-out" or "10-fold cross-validation"."""
+    rows: int
+    dropped: int
+    positions: Array
+    """The rows of the user's table that `Standing.scores` follow."""
+    seed: int
+    shared_notes: tuple[str, ...] = ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Each is given once, with the models that it is about."""
+        about: dict[str, list[str]] = {}
+        for model in self.models:
+            for note in model.notes:
+                about.setdefault(note, []).append(model.name)
+        own = (
+            f"{'Every model' if len(names) == len(self.models) > 1 else ', '.join(names)}: {note}"
+            for note, names in about.items()
+        )
+        return (*self.shared_notes, *own)
+
+    @property
+    def answer(self) -> str:
+        scored = [model for model in self.models if model.scores is not None]
+        if not scored:
+            return "No model could be scored."
+        best, *rest = scored
+        sentences = [
+            f"{best.name} predicts best, by {self.criterion}"
+            if rest
+            else f"Only {best.name} has a score"
+        ]
+        if close := [model.name for model in rest if not model.is_clearly_worse]:
+            sentences.append(f"The rows cannot tell it from {', '.join(close)}")
+        if worse := [model.name for model in rest if model.is_clearly_worse]:
+            sentences.append(f"Clearly worse: {', '.join(worse)}")
+        if doubtful := [model.name for model in self.models if model.verdict != "trusted"]:
+            sentences.append(f"The computation is in doubt for {', '.join(doubtful)}")
+        return ". ".join(sentences) + "."
+
+
+def stacking_weights(pointwise: Array) -> Array:
+    """The mixture w that maximises Σᵢ log Σₖ wₖ p(yᵢ | model k), from (rows, models) log scores."""
+    densities = np.exp(pointwise - pointwise.max(axis=1, keepdims=True))
+
+    # The last term makes the best weights sum to one, which leaves only bounds to keep.
+    def loss(weights: Array) -> tuple[float, Array]:
+        mixed = densities @ weights
+        return weights.sum() - np.log(mixed).mean(), 1 - (1 / mixed) @ densities / len(mixed)
+
+    count = densities.shape[1]
+    weights = optimize.minimize(
+        loss,
+        np.full(count, 1 / count),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(1e-12, None)] * count,
+        options={"ftol": 1e-15, "gtol": 1e-10},
+    ).x
+    weights[weights < 1e-11] = 0
+    return weights / weights.sum()

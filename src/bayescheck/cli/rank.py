@@ -1,0 +1,91 @@
+"""`rank`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from bayescheck.cli import options
+from bayescheck.cli.output import (
+    exit_if_strict,
+    require_writable,
+    show,
+    show_json,
+    tell,
+    tell_notes,
+    working,
+)
+from bayescheck.errors import InputError
+
+USUAL_FOLDER = Path("reports") / "ranking"
+
+
+def rank(
+    context: Context,
+    models: Annotated[list[Path], Argument(metavar="MODEL.toml ...", help="The model files.")],
+    data: options.Data = None,
+    validation: Annotated[
+        str, Option("--validation", metavar="NAME", help="loo, kfold, split, bootstrap or rolling.")
+    ] = "loo",
+    folds: Annotated[
+        int | None, Option("--folds", metavar="K", help="Folds, resamples or rolling steps.")
+    ] = None,
+    by: Annotated[
+        str | None,
+        Option("--by", metavar="COLUMN", help="Groups to hold out whole, or the order of time."),
+    ] = None,
+    method: Annotated[
+        str, Option("--method", metavar="NAME", help="How to fit each model.")
+    ] = "auto",
+    max_refits: Annotated[
+        int, Option("--max-refits", metavar="N", min=0, help="For each model, where PSIS fails.")
+    ] = 20,
+    out: Annotated[
+        Path | None,
+        Option("--out", metavar="DIR", help="The report's folder; by default reports/ranking."),
+    ] = None,
+    no_report: Annotated[bool, Option("--no-report", help="Write no report.")] = False,
+    seed: options.Seed = None,
+    level: options.Level = None,
+    json: options.Json = False,
+    strict: options.Strict = False,
+    time_limit: options.TimeLimit = None,
+) -> None:
+    """Order models by how well they predict held-out rows, and write a report."""
+    if no_report and out is not None:
+        raise InputError("--out names the report's folder, so it cannot go with --no-report.")
+    folder = None if no_report else out or USUAL_FOLDER
+    require_writable(folder, folder=True)
+    with working():
+        import bayescheck as bc
+        from bayescheck.report.ranking import render
+
+        ranking = bc.rank(
+            models,
+            data,
+            validation=validation,
+            folds=folds,
+            by=by,
+            method=method,
+            max_refits=max_refits,
+            seed=seed,
+            level=level or options.USUAL_LEVEL,
+            time_limit=time_limit,
+        )
+        if folder is not None:
+            seeded = ["--seed", str(ranking.seed)] * (seed is None)
+            ranking.report(
+                folder, command=shlex.join(["bayescheck", *context.obj["words"], *seeded])
+            )
+    if json:
+        show_json(ranking.to_json())
+    else:
+        show(render(ranking, notes=False))
+    tell_notes(ranking.notes)
+    if folder is not None:
+        tell(f"Wrote {folder / 'report.html'}")
+    # A model without a score leaves the ranking incomplete, even if no method applied to it.
+    exit_if_strict(
+        strict, ["failed" if model.scores is None else model.verdict for model in ranking.models]
+    )
