@@ -1,7 +1,7 @@
 """Every public name."""
 
 from bayescheck.assess.divergence import kl_normal
-from bayescheck.builders import GP, Coin, Lasso, Regression, Ridge
+from bayescheck.builders import GP, Coin, Lasso, NaiveBayes, Regression, Ridge
 from bayescheck.core.priors import Prior, prior_maker
 from bayescheck.core.verdict import Tolerances, Verdict
 from bayescheck.errors import InputError
@@ -24,6 +24,7 @@ from bayescheck.workflow.calibration import Calibration, calibrate
 from bayescheck.workflow.choosing import Auto
 from bayescheck.workflow.comparison import Comparison
 from bayescheck.workflow.fit import Fit, load
+from bayescheck.workflow.graphs import graph
 from bayescheck.workflow.model_file import read_model
 from bayescheck.workflow.path import path
 from bayescheck.workflow.ranking import Ranking, rank
@@ -85,6 +86,7 @@ __all__ = [
     "LogNormal",
     "Logistic",
     "Metropolis",
+    "NaiveBayes",
     "Normal",
     "Page",
     "Prior",
@@ -103,6 +105,7 @@ __all__ = [
     "calibrate",
     "compare",
     "fit",
+    "graph",
     "kl_normal",
     "load",
     "path",

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 WIDTH = 7.8
 """Inches across the page."""
 DPI = 140
-PALETTE_SIZE = 64
+PALETTE_SIZE = 128
 # Tried, where installed, for the characters that DejaVu Sans lacks.
 FALLBACK_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
 SETTINGS = {

@@ -1,6 +1,8 @@
 """`Comparison`: several methods' fits of one model, graded against a reference."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,8 +11,11 @@ from bayescheck.core.arrays import Json
 from bayescheck.core.study import Study
 from bayescheck.errors import unknown
 from bayescheck.report import terminal
+from bayescheck.report.graph import Graph
+from bayescheck.report.page import Block, Section
 from bayescheck.report.summary import summary_json
 from bayescheck.workflow.fit import Fit
+from bayescheck.workflow.reporting import brief_section, write_report
 
 
 class Comparison(Study):
@@ -40,6 +45,30 @@ class Comparison(Study):
         usable = {label: fit for label, fit in self.results.items() if fit.estimate is not None}
         parts = {label: fit.summary(level) for label, fit in usable.items()}
         return pd.concat(parts, names=["method"]) if parts else pd.DataFrame()
+
+    def report(
+        self,
+        folder: str | os.PathLike[str],
+        title: str | None = None,
+        *,
+        intro: Block | Sequence[Block] = (),
+        sections: Sequence[Section] = (),
+        command: str | None = None,
+    ) -> Path:
+        """Write the report in `folder`, and return the path of its HTML page.
+
+        `intro` goes before the verdict and `sections` after it. `command` is the shell line that
+        reproduces the report; by default the Python call is shown.
+        """
+        return write_report(self, folder, title, intro, sections, command)
+
+    def section(self, title: str, *blocks: Block | Sequence[Block]) -> Section:
+        """The blocks, then the answer, verdict and posteriors in brief, for another report."""
+        return brief_section(self, title, *blocks)
+
+    def graph(self) -> Graph:
+        """The model's graph, with `factorisation` and `plot()`."""
+        return Graph(self.target.description.graph)
 
     def to_json(self) -> Json:
         return summary_json(self)

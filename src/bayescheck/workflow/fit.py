@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,9 +14,12 @@ from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.data import TableLike
 from bayescheck.report import terminal
+from bayescheck.report.graph import Graph
+from bayescheck.report.page import Block, Section
 from bayescheck.report.summary import summary_json
 from bayescheck.workflow import storage
 from bayescheck.workflow.effects import Effects
+from bayescheck.workflow.reporting import brief_section, write_report
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -46,6 +50,32 @@ class Fit(Result):
     ) -> Array:
         """(draws, rows) of new observations, jointly; without `noise`, of the mean function."""
         return predict.predict_draws(self, new, draws=draws, seed=seed, noise=noise)
+
+    def future_rows(self, horizon: int) -> pd.DataFrame:
+        """The next values of a date or evenly spaced input, for `predict` or `predict_draws`."""
+        return predict.future_rows(self.declared, horizon)
+
+    def forecast(self, horizon: int, level: float | None = None) -> pd.DataFrame:
+        """The next values of the input, each with the columns of `predict`."""
+        rows = self.future_rows(horizon)
+        return rows.join(self.predict(rows, level), lsuffix=" (input)")
+
+    def suggest(
+        self,
+        bounds: Mapping[str, Sequence[object]] | None = None,
+        *,
+        goal: str = "maximise",
+        by: str = "expected_improvement",
+        count: int = 1,
+        level: float | None = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """The next experiments, by "expected_improvement" or "thompson", one a row.
+
+        `bounds` gives an input its (lower, upper), one value, or labels. By default an input
+        keeps to its range in the table.
+        """
+        return predict.suggest(self, bounds, goal=goal, by=by, count=count, level=level, seed=seed)
 
     def probability(self, statement: str, *, seed: int | None = None) -> float:
         """The posterior probability of, say, "coef[dose] > 0" or "coef[a] > coef[b]"."""
@@ -89,6 +119,30 @@ class Fit(Result):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `bayescheck.load` and ArviZ both open."""
         storage.save(self, path)
+
+    def report(
+        self,
+        folder: str | os.PathLike[str],
+        title: str | None = None,
+        *,
+        intro: Block | Sequence[Block] = (),
+        sections: Sequence[Section] = (),
+        command: str | None = None,
+    ) -> Path:
+        """Write the report in `folder`, and return the path of its HTML page.
+
+        `intro` goes before the verdict and `sections` after it. `command` is the shell line that
+        reproduces the report; by default the Python call is shown.
+        """
+        return write_report(Study.of(self), folder, title, intro, sections, command, single=True)
+
+    def section(self, title: str, *blocks: Block | Sequence[Block]) -> Section:
+        """The blocks, then the answer, verdict and posteriors in brief, for another report."""
+        return brief_section(Study.of(self), title, *blocks)
+
+    def graph(self) -> Graph:
+        """The model's graph, with `factorisation` and `plot()`."""
+        return Graph(self.target.description.graph)
 
     def to_json(self) -> Json:
         return summary_json(Study.of(self))

@@ -10,6 +10,7 @@ from numbers import Integral
 
 from threadpoolctl import ThreadpoolController
 
+from bayescheck.assess.model_checks import model_notes
 from bayescheck.checks.reference import Reference, Sample
 from bayescheck.checks.verdicts import Judgement, against, examine, uncorroborated
 from bayescheck.core.result import interval_ends
@@ -18,7 +19,7 @@ from bayescheck.core.verdict import Tolerances, Verdict, worst
 from bayescheck.errors import Failed, InputError, Unavailable
 from bayescheck.methods import Importance, Method
 from bayescheck.methods.workspace import Workspace
-from bayescheck.workflow.choosing import Auto
+from bayescheck.workflow.choosing import Auto, Choice
 from bayescheck.workflow.fit import Fit
 
 MOST_REFINEMENTS = 3
@@ -86,7 +87,7 @@ class Run:
         self.target, self.settings = target, settings
         self.workspace = Workspace(target, settings.seed, settings.deadline)
 
-    def attempt(self, method: Method) -> Attempt:
+    def attempt(self, method: Choice) -> Attempt:
         """The method's result with what it shows on its own. Only bad input and Ctrl-C escape."""
         if isinstance(method, Auto):
             return self._cheapest_trusted(method.candidates(self.target))
@@ -177,7 +178,7 @@ class Run:
         estimate = attempt.sample.estimate if attempt.sample else None
         grading, diagnostics = attempt.judgement.grading, attempt.judgement.diagnostics
         figures, findings = self.target.findings(estimate.draws) if estimate else ({}, ())
-        return Fit(
+        fit = Fit(
             attempt.method.label,
             self.target,
             estimate,
@@ -190,10 +191,11 @@ class Run:
             (*(estimate.notes if estimate else ()), *(findings if noted else ())),
             attempt.method.stated(),
         )
+        return replace(fit, notes=(*fit.notes, *model_notes(fit))) if noted else fit
 
 
 def first_attempt(
-    target: Target, method: Method, settings: Settings, *, shared: bool
+    target: Target, method: Choice, settings: Settings, *, shared: bool
 ) -> tuple[Run, Attempt]:
     """Run a method, enlarging the target's own approximation for as long as the draws ask it.
 

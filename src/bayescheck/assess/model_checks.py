@@ -1,0 +1,142 @@
+"""Notes on whether the model suits its data. They come with every fit, so they must be cheap."""
+
+import numpy as np
+
+from bayescheck.assess import discrepancies
+from bayescheck.assess.replicates import posterior_replicates
+from bayescheck.assess.sensitivity import Sensitivity, sensitivity
+from bayescheck.core.arrays import Array
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.result import Result
+
+REPLICATES, MOST_ROWS = 40, 2_000
+LEAST_DRAWS = 100
+# At this pull the data are at least 3.3 prior predictive sds from the prior: one chance in 1,000.
+CONFLICTING_PULL = 1.65
+NOTABLE_PULL = 0.5
+DOMINANT_SHARE = 0.5
+# The median's distance from a bound, in sds, is 0.69 for draws pressed hard against it, and 1.12
+# where the data's best value is on the bound.
+PRESSED = 0.85
+# An effect has no limit if the log likelihood falls by under NO_FALL over FAR posterior sds.
+FAR, NO_FALL = 5.0, 0.5
+LEAST_UNLIMITED_PULL, MOST_PROBED = 0.15, 8
+EFFECTS = ("coef", "intercept")
+
+
+def can_be_checked(result: Result) -> bool:
+    """A run that went astray would have its own errors blamed on the model."""
+    estimate = result.estimate
+    if estimate is None or not isinstance(result.target, DeclaredTarget):
+        return False
+    astray = result.verdict == "untrusted" and estimate.kind != "approximation"
+    return not astray and "untrusted" not in estimate.concerns
+
+
+def model_notes(result: Result) -> tuple[str, ...]:
+    if not can_be_checked(result):
+        return ()
+    family, notes = result.declared.family, []
+    if family.name in discrepancies.REMEDIES:
+        replicates = posterior_replicates(result, REPLICATES, MOST_ROWS)
+        notes.append(discrepancies.overdispersion(family, replicates))
+    if len(result.posterior.draws) >= LEAST_DRAWS:
+        notes += prior_notes(result, sensitivity(result))
+    return tuple(filter(None, notes))
+
+
+def prior_notes(result: Result, found: Sensitivity) -> list[str]:
+    """At most one sentence of each kind, on the worst parameter, which no later one repeats."""
+    target, pull, share = result.declared, found.pull, found.share
+    labels = [target.layout.labels[column] for column in found.columns]
+    stated = np.array([key not in target.description.default_priors for key in found.keys], bool)
+    effect = np.array([label.startswith(EFFECTS) for label in labels], bool)
+    bounds = _pressed_bounds(target, found, effect)
+    pulls = "pulls the estimate {towards} by about {pull:.1f} posterior sd"
+    kinds = (
+        (
+            _unlimited(target, found, effect),
+            "The data put no {side} limit on {name}, as when a predictor separates the outcome, "
+            "so the prior sets its size: its sign can be read, but state a prior that you believe "
+            "before you quote the figure.",
+        ),
+        (
+            ~np.isnan(bounds),
+            "The prior on {name} conflicts with the data: the posterior is pressed against its "
+            "bound of {bound:g}; move the bound, unless it is certain.",
+        ),
+        (
+            np.abs(pull) > CONFLICTING_PULL,
+            f"The prior on {{name}} conflicts with the data: it {pulls}; check its units, or "
+            "widen it.",
+        ),
+        (
+            # A default prior is meant to hold a nuisance, such as a large nu, that data leave open.
+            (share > DOMINANT_SHARE) & (stated | effect),
+            "The prior sets the answer for {name} more than the data do: it gives about "
+            "{share:.0%} of the posterior's precision.",
+        ),
+        (
+            (np.abs(pull) > NOTABLE_PULL) & stated,
+            f"The prior on {{name}} matters to the answer: it {pulls}.",
+        ),
+    )
+    notes, unnoted = [], np.ones(len(labels), bool)
+    for flagged, sentence in kinds:
+        if len(places := np.flatnonzero(flagged & unnoted)):
+            at = places[np.argmax((np.abs(pull) + share)[places])]
+            others = f" (and {len(places) - 1:,} more)" * (len(places) > 1)
+            side, towards = ("upper", "down") if pull[at] < 0 else ("lower", "up")
+            figures = {"pull": abs(pull[at]), "share": share[at], "bound": bounds[at]}
+            notes.append(
+                sentence.format(name=labels[at] + others, side=side, towards=towards, **figures)
+            )
+            unnoted[places] = False
+    return notes
+
+
+def _pressed_bounds(target: DeclaredTarget, found: Sensitivity, effect: Array) -> Array:
+    """The end of a stated prior's support that each parameter piles up at, or NaN."""
+    bounds = np.full(len(found.columns), np.nan)
+    for at, key in enumerate(found.keys):
+        prior = target.model.priors.get(key) or target.model.priors.get(key.partition("[")[0])
+        natural = () if effect[at] else (0, 1) if key == "theta" else (0,)
+        for end in prior.support if prior else ():
+            if np.isfinite(end) and end not in natural:
+                draws = found.draws[:, found.columns[at]] ** (2 if key.endswith("^2") else 1)
+                if abs(np.median(draws) - end) < PRESSED * draws.std():
+                    bounds[at] = end
+    return bounds
+
+
+def _unlimited(target: DeclaredTarget, found: Sensitivity, effect: Array) -> Array:
+    """Whether the likelihood stays level as each effect goes far out against its prior's pull."""
+    unlimited = np.zeros(len(found.columns), bool)
+    size = np.abs(found.pull) * effect
+    probed = [at for at in np.argsort(-size)[:MOST_PROBED] if size[at] > LEAST_UNLIMITED_PULL]
+    if target.family.support == "real" or not probed:
+        return unlimited
+    centre = found.draws.mean(axis=0)
+    deviations, columns = found.draws - centre, found.columns[probed]
+    sd = deviations.std(axis=0)
+    correlation = deviations[:, columns].T @ deviations / len(deviations)
+    correlation /= np.maximum(np.outer(sd[columns], sd), np.finfo(float).tiny)
+    # Other effects go along where they are tied to it, as an intercept is to a baseline's effect.
+    along = np.isin(np.arange(len(centre)), found.columns[effect]) & (np.abs(correlation) > 0.3)
+    steps = -FAR * np.sign(found.pull[probed])[:, None] * np.where(along, correlation * sd, 0)
+    alone = np.where(np.arange(len(centre)) == columns[:, None], steps, 0)
+    with np.errstate(all="ignore"):
+        heights = _log_likelihood(target, np.vstack([centre, centre + steps, centre + alone]))
+    level = heights[1:].reshape(2, -1) > heights[0] - NO_FALL
+    # A prior far from the data also leaves the likelihood rising, but there it rises steeply.
+    unlimited[probed] = level.any(axis=0) & (size[probed] < CONFLICTING_PULL)
+    return unlimited
+
+
+def _log_likelihood(target: DeclaredTarget, values: Array) -> Array:
+    frame, total, step = target.table.frame, np.zeros(len(values)), 20_000
+    for start in range(0, len(frame), step):
+        latent = target.latent(values, frame.iloc[start : start + step])
+        y = target.y[start : start + step]
+        total += target.family.log_density(y, latent.mean, **latent.given).sum(axis=1)
+    return total

@@ -1,0 +1,70 @@
+"""Outcomes that the model would give at the table's rows, under its prior or its posterior."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.predictive import Latent
+from bayescheck.core.result import Result
+
+# NumPy refuses to draw counts whose mean is far above e to this power.
+HIGHEST_LOG_COUNT = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    observed: Array
+    """(rows,), at a random sample of the rows if the table has many."""
+    simulated: Array
+    """(replicates, rows)."""
+    latent: Latent
+    """The point from which each replicate was drawn."""
+
+
+def some_rows(target: DeclaredTarget, most: int, rng: np.random.Generator) -> Array:
+    count = len(target.table.frame)
+    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
+
+
+def some_draws(result: Result, most: int) -> Array:
+    """Evenly spaced, so that every chain has its share."""
+    draws = result.posterior.draws
+    return draws[:: -(-len(draws) // most)]
+
+
+def posterior_replicates(result: Result, count: int, most_rows: int) -> Replicates:
+    target, rng = result.declared, np.random.default_rng([result.seed, count])
+    positions = some_rows(target, most_rows, rng)
+    rows = target.table.frame.iloc[positions]
+    if result.posterior.kind == "point":
+        at_mode = result.predictive(rows)
+        latent = replace(at_mode, mean=np.repeat(at_mode.mean[:1], count, axis=0))
+    else:
+        latent = target.latent(some_draws(result, count), rows)
+    return _simulate(target, positions, latent, rng)
+
+
+def prior_replicates(target: DeclaredTarget, seed: int, count: int, most_rows: int) -> Replicates:
+    """The priors must be proper."""
+    rng = np.random.default_rng([seed, count])
+    positions = some_rows(target, most_rows, rng)
+    with np.errstate(all="ignore"):
+        values = target.prior_draws(count, rng)
+        # A very vague prior, such as InverseGamma(0.001, 0.001), overflows now and then.
+        values = values[(np.abs(values) < 1e100).all(axis=1)]
+        latent = target.latent_draws(values, target.table.frame.iloc[positions], rng)
+        return _simulate(target, positions, latent, rng)
+
+
+def _simulate(
+    target: DeclaredTarget, positions: Array, latent: Latent, rng: np.random.Generator
+) -> Replicates:
+    eta = latent.mean
+    if latent.variance is not None:
+        eta = eta + np.sqrt(latent.variance.clip(0)) * rng.standard_normal(eta.shape)
+    if target.family.support == "count":
+        eta = np.minimum(eta, HIGHEST_LOG_COUNT)
+    simulated = target.family.sample(eta, rng, **latent.given).astype(float)
+    return Replicates(target.y[positions], simulated, Latent(eta, given=latent.given))

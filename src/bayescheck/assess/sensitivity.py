@@ -1,0 +1,72 @@
+"""How much each prior bears on its own parameters, from the posterior draws alone.
+
+Raising a prior to the power α tilts the posterior by (α − 1) log p(θ). With z the normal score of
+a parameter's draws, least squares gives
+
+    log p(θ) ≈ c + pull · z − share · z² / 2.
+
+For a normal prior and likelihood this is exact: `share` is the prior's part of the posterior
+precision, and `pull` is how far the mean moves with α, in posterior sds. The data then lie
+|pull| / √(share (1 − share)) prior predictive sds from the prior's mean, so at least 2 |pull|.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayescheck.assess.replicates import some_draws
+from bayescheck.core.arrays import Array
+from bayescheck.core.result import Result
+
+MOST_DRAWS, LEAST_DRAWS = 2_000, 250
+MOST_CELLS = 500_000
+# Monte Carlo errors that are taken off each figure, so that noise raises no note.
+ALLOWANCE = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """One entry for each parameter that has a top-level prior."""
+
+    columns: Array
+    keys: tuple[str, ...]
+    """The key of each one's prior."""
+    pull: Array
+    share: Array
+    draws: Array
+    """The draws that were used, with every column of the layout."""
+
+
+def sensitivity(result: Result) -> Sensitivity:
+    target = result.declared
+    most = int(np.clip(MOST_CELLS // target.layout.size, LEAST_DRAWS, MOST_DRAWS))
+    draws = some_draws(result, most)
+    with np.errstate(all="ignore"):
+        densities = target.log_priors(draws)
+    usable = {key for key, density in densities.items() if np.isfinite(density).all()}
+    owners = {
+        column: key
+        for column, label in enumerate(target.layout.labels)
+        if (key := _key_of(label, usable)) is not None
+    }
+    columns, count = np.array(list(owners), dtype=int), len(draws)
+    # Sorting by a parameter lines its prior's density up with the one set of normal scores.
+    order = np.argsort(draws[:, columns].T, axis=1)
+    own = np.reshape([densities[key] for key in owners.values()], (len(columns), count))
+    heights = np.take_along_axis(own - own.mean(axis=1, keepdims=True), order, axis=1)
+    z = special.ndtri((np.arange(count) + 0.5) / count)
+    basis = np.stack([z, ((z**2).mean() - z**2) / 2])
+    squares = (basis**2).sum(axis=1)
+    fitted = heights @ basis.T / squares
+    effective = min(1.0, (result.diagnostics.get("ess_bulk_min") or count) / count)
+    error = (heights - fitted @ basis).std(axis=1, keepdims=True) / np.sqrt(effective * squares)
+    pull, share = (np.sign(fitted) * (np.abs(fitted) - ALLOWANCE * error).clip(0)).T
+    return Sensitivity(columns, tuple(owners.values()), pull, share.clip(0, 1), draws)
+
+
+def _key_of(label: str, keys: Collection[str]) -> str | None:
+    """Its own, its square's, its term's for all classes, or the whole variable's."""
+    candidates = label, f"{label}^2", f"{label.rpartition(', ')[0]}]", label.partition("[")[0]
+    return next((key for key in candidates if key in keys), None)

@@ -1,0 +1,91 @@
+"""Predictions along the predictors that matter most."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from bayescheck.core.result import Result
+from bayescheck.predict import Band, band
+from bayescheck.report.check_plots import MODEL, MODEL_PALE, MODEL_PALER
+from bayescheck.report.colours import GREY
+from bayescheck.report.page import Figure, Key
+from bayescheck.report.prediction_plots import draw_band
+from bayescheck.report.sheet import sheet, short
+
+MOST_BANDS, MOST_SIFTED, MOST_HELD = 2, 12, 6
+POINTS, POINTS_ALONE, POINTS_TO_SIFT = 60, 200, 5
+# Characters of levels' names that fit side by side under a panel.
+CHARACTERS_ACROSS = 42
+
+
+def prediction_bands(result: Result) -> Figure | None:
+    target = result.declared
+    inputs = [name for name in target.inputs if name not in target.optional_inputs]
+    if not inputs:
+        return None
+    chosen = inputs
+    if len(inputs) > MOST_BANDS:
+        chosen = sorted(inputs[:MOST_SIFTED], key=lambda name: -_swing(result, name))[:MOST_BANDS]
+    points = POINTS_ALONE if len(chosen) == 1 else POINTS
+    bands = [band(result, name, points=points) for name in chosen]
+    keys = []
+    if "mean" in bands[0].table:
+        keys = [
+            Key("data", GREY, "point"),
+            Key("mean", MODEL),
+            Key("its interval", MODEL_PALE, "area"),
+        ]
+        keys += [Key("new observation", MODEL_PALER, "area")] * (not target.classes)
+    room = 0.65 * any(map(_is_crowded, bands))
+    with sheet(len(bands), 2, keys, height=2.8 + room, bottom=0.52 + room) as drawn:
+        for axes, one in zip(drawn.axes, bands, strict=True):
+            draw_band(axes, one, MODEL)
+            _fit_to_panel(axes, one)
+    among = f"the first {MOST_SIFTED} of " * (len(inputs) > MOST_SIFTED)
+    return drawn.captioned(
+        "bands",
+        f"Predictions along {' and '.join(chosen)}, with {result.level:.0%} intervals.",
+        f"Of {among}{len(inputs):,} predictors, these move the prediction most."
+        * (len(chosen) < len(inputs)),
+        _held(bands),
+        "Look for stretches where a band is wide, or where the data leave it.",
+    )
+
+
+def _swing(result: Result, name: str) -> float:
+    table = band(result, name, points=POINTS_TO_SIFT).table
+    centres = table.filter(regex=r"^(mean$|p\[)")
+    return float(np.ptp(centres.to_numpy(), axis=0).max())
+
+
+def _is_crowded(one: Band) -> bool:
+    levels = one.table.index
+    if not isinstance(levels, pd.CategoricalIndex):
+        return False
+    return len(levels) * (1 + max(len(short(level)) for level in levels)) > CHARACTERS_ACROSS
+
+
+def _fit_to_panel(axes: Axes, one: Band) -> None:
+    """A panel is half as wide as the figure that `draw_band` has in mind."""
+    axes.set(title="", xlabel=short(one.along, 44), ylabel=short(one.outcome, 34))
+    if _is_crowded(one):
+        names = [short(level, 13) for level in one.table.index]
+        size = min(8.5, 210 / len(names))
+        axes.set_xticks(range(len(names)), names, rotation=90, size=size)
+        axes.set_xlabel("")
+        axes.set_title(short(one.along, 44))
+    if "mean" not in one.table:
+        handles, labels = axes.get_legend_handles_labels()
+        names = [short(label, 18) for label in labels]
+        axes.legend(handles, names, fontsize=7.5, frameon=True, edgecolor="none")
+
+
+def _held(bands: list[Band]) -> str:
+    held = {name: value for one in bands for name, value in one.held.items()}
+    if not held:
+        return ""
+    values = ", ".join(f"{name} = {value}" for name, value in list(held.items())[:MOST_HELD])
+    return (
+        f"Other predictors are held at typical values ({values}{', …' * (len(held) > MOST_HELD)}), "
+        "while the data's own vary."
+    )

@@ -1,0 +1,84 @@
+"""What it takes to get a report's numbers again."""
+
+import os
+import platform
+import shlex
+from importlib.metadata import version
+from pathlib import Path
+
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.result import Result
+from bayescheck.core.study import Study
+from bayescheck.core.verdict import Tolerances
+from bayescheck.methods import METHODS
+from bayescheck.report.page import Code, Section
+
+LIBRARIES = ("bayescheck", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
+
+
+def provenance(seed: int | None, command: str | Code | None) -> Section:
+    """A report's last section. A `command` that is text is a line for a shell."""
+    versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
+    return Section(
+        "Reproducing this",
+        Code(with_relative_paths(command), "sh") if isinstance(command, str) else command,
+        f"Seed {seed}. "
+        * (seed is not None)
+        + f"Python {platform.python_version()}, {versions}, on {platform.system()} "
+        f"{platform.machine()}.",
+    )
+
+
+def with_relative_paths(command: str) -> str:
+    """A report travels, and an absolute path would tell of this machine and fail on any other."""
+
+    def relative(word: str) -> str:
+        option, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+        if Path(value).is_absolute() and Path(value).anchor == Path.cwd().anchor:
+            return f"{option}{equals}{os.path.relpath(value)}"
+        return word
+
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return command
+    changed = [relative(word) for word in words]
+    return command if changed == words else shlex.join(changed)
+
+
+def python_for(study: Study, *, single: bool) -> Code:
+    """The call that gives this study, or with `single` its one fit."""
+    target, lines, arguments = study.target, ["import bayescheck as bc", ""], ["model"]
+    if isinstance(target, DeclaredTarget):
+        keywords = {k: v for k, v in target.model.declaration().items() if k != "model"}
+        stated = (f"    {key}={value!r}," for key, value in keywords.items() if value is not None)
+        lines += [f"model = bc.{type(target.model).__name__}(", *stated, ")"]
+        if not isinstance(keywords.get("heads"), int):
+            arguments.append("data")
+            lines.append("data = ...  # The table, or its path.")
+    else:
+        lines.append("model = ...  # The PyMC model.")
+    calls = {label: _method_call(result) for label, result in study.results.items()}
+    methods = ", ".join(filter(None, calls.values()))
+    arguments.append(f"method={methods}" if single and methods else f"methods=[{methods}]")
+    arguments.append(f"seed={study.seed}")
+    if study.level != Result.level:
+        arguments.append(f"level={study.level}")
+    if getattr(study, "tolerances", Tolerances()) != Tolerances():
+        arguments.append(f"tolerances={getattr(study, 'tolerances', Tolerances()).stated()}")
+    if var_names := getattr(target, "var_names", None):
+        arguments.append(f"var_names={list(var_names)}")
+    if supplied := [label for label, call in calls.items() if call is None]:
+        lines.append(f"# Draws from elsewhere were also given: {supplied}.")
+    verb = "fit" if single and methods else "compare"
+    lines += [f"result = bc.{verb}(", *(f"    {argument}," for argument in arguments), ")"]
+    return Code("\n".join(lines), "python")
+
+
+def _method_call(result: Result) -> str | None:
+    """None for draws that the user supplied."""
+    name = result.method.rstrip("0123456789").removesuffix("_")
+    if name not in METHODS or "title" in result.options:
+        return None
+    options = ", ".join(f"{key}={value!r}" for key, value in result.options.items())
+    return f"bc.{METHODS[name].__name__}({options})" if options else f'"{name}"'
