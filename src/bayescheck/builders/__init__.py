@@ -5,11 +5,12 @@ from typing import Any
 
 from bayescheck.builders.coin import Coin
 from bayescheck.builders.gp import GP
+from bayescheck.builders.naive_bayes import NaiveBayes
 from bayescheck.builders.regression import Lasso, Regression, Ridge
 from bayescheck.core.model import Model
 from bayescheck.errors import InputError, listing, unknown
 
-_REGISTERED: tuple[type[Model], ...] = (Coin, Regression, Ridge, Lasso, GP)
+_REGISTERED: tuple[type[Model], ...] = (Coin, Regression, Ridge, Lasso, NaiveBayes, GP)
 MODELS = {model.kind: model for model in _REGISTERED}
 
 
