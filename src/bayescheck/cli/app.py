@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bayescheck.cli import calibrate, fitting, predicting, rank
+from bayescheck.cli import calibrate, fitting, predicting, rank, suggesting
 from bayescheck.cli.output import BAD_INPUT, INTERRUPTED, NOT_TRUSTED, tell
 from bayescheck.errors import Failed, InputError, Unavailable
 
@@ -17,6 +17,7 @@ COMMANDS = (
     rank.rank,
     predicting.effects,
     calibrate.calibrate,
+    suggesting.suggest,
 )
 
 # Plain help, because importing rich to draw boxes would double the time that it takes.

@@ -31,7 +31,7 @@ def name_model(
     import bayescheck as bc
     from bayescheck.core.model import Model
 
-    changes = {
+    changes: dict[str, Any] = {
         key: text for key, text in (("formula", formula), ("family", family)) if text is not None
     }
     if argument is None:

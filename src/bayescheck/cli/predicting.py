@@ -20,6 +20,7 @@ from bayescheck.cli.output import (
     tell_notes,
     working,
 )
+from bayescheck.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,10 @@ def predict(
         Path | None,
         Option("--data", metavar="FILE", help="The new rows. Without it, the training rows."),
     ] = None,
+    horizon: Annotated[
+        int | None,
+        Option("--horizon", metavar="N", help="Continue a date or evenly spaced input by N steps."),
+    ] = None,
     out: CsvFile = None,
     seed: options.Seed = None,
     level: options.Level = None,
@@ -45,6 +50,8 @@ def predict(
     time_limit: options.TimeLimit = None,
 ) -> None:
     """Predict new rows from a saved fit, as CSV."""
+    if horizon is not None and data is not None:
+        raise InputError("Give --data or --horizon, not both: each says which rows to predict.")
     require_writable(out, fit_file, data)
     with whole_or_nothing(out) as file, working(time_limit):
         import bayescheck as bc
@@ -52,7 +59,13 @@ def predict(
 
         fit = bc.load(fit_file)
         prediction = Prediction(fit, level)
-        chunks = prediction.chunks(data)
+        if horizon is None:
+            chunks = prediction.chunks(data)
+        else:
+            future = fit.future_rows(horizon)
+            shown = future.astype(dict.fromkeys(future.select_dtypes("datetime"), str))
+            parts = prediction.chunks(future)
+            chunks = (shown.join(part, how="right", lsuffix=" (input)") for part in parts)
         if json and out is None:
             _write_json(prediction, chunks, file)
         else:

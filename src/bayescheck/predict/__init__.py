@@ -3,9 +3,11 @@
 from bayescheck.predict.band import Band, band, typical_row
 from bayescheck.predict.draws import predict_draws
 from bayescheck.predict.effects import EffectEstimates, estimate_effects
+from bayescheck.predict.horizon import future_rows
 from bayescheck.predict.prediction import Prediction, predict
 from bayescheck.predict.probability import probability
 from bayescheck.predict.spreadsheet import write_csv
+from bayescheck.predict.suggest import suggest
 
 __all__ = [
     "Band",
@@ -13,9 +15,11 @@ __all__ = [
     "Prediction",
     "band",
     "estimate_effects",
+    "future_rows",
     "predict",
     "predict_draws",
     "probability",
+    "suggest",
     "typical_row",
     "write_csv",
 ]

@@ -1,19 +1,20 @@
 """Draws of the prediction averaged over the table's rows, with one input set to each value."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.predictive import Predictive
 from bayescheck.core.result import Result
 from bayescheck.predict.draws import parameter_draws
 from bayescheck.predict.pieces import (
     PIECE_CELLS,
     average,
     distinct,
-    latents,
     piece_rows,
     predictors_a_row,
 )
@@ -46,6 +47,9 @@ def averaged(result: Result, values: pd.Series, rng: np.random.Generator) -> Ave
     """
     target, estimate = result.declared, result.posterior
     rows, shares = _population(result, str(values.name))
+    if estimate.kind == "point":
+        anchor = _sample(rows, shares, MOST_ANCHOR_ROWS // len(values), rng)
+        return Averages(_means(result, result.predictive, 1, *anchor, values)[None], _kept(result))
     is_joint = target.latent(estimate.draws[:1], with_each(rows[:1], values)).variance is not None
     most_rows = max(1, (MOST_JOINT_ROWS if is_joint else MOST_STACKED_ROWS) // len(values))
     sample, sample_shares = _sample(rows, shares, most_rows, rng)
@@ -68,21 +72,27 @@ def averaged(result: Result, values: pd.Series, rng: np.random.Generator) -> Ave
             )
             parts.append(at_draws(parameters))
             advance(len(chosen))
-    draws, notes = np.concatenate(parts), []
+    draws = np.concatenate(parts)
 
     is_linear = estimate.exact is not None and target.family.link == "identity"
     if is_linear and len(rows) * len(values) <= MOST_ANALYTIC_ROWS:
-        draws += _exact_means(result, rows, shares, values)[:, None] - draws.mean(axis=0)
+        draws += _means(result, result.predictive, 1000, rows, shares, values) - draws.mean(axis=0)
     elif len(sample) < len(rows):
         anchor = _sample(rows, shares, MOST_ANCHOR_ROWS // len(values), rng)
         few = estimate.draws[:: max(1, len(estimate.draws) // ANCHOR_DRAWS)][:ANCHOR_DRAWS]
-        whole, part = (_means(result, few, *at, values) for at in (anchor, (sample, sample_shares)))
+        whole, part = (
+            _means(result, partial(target.latent, few), len(few), *at, values)
+            for at in (anchor, (sample, sample_shares))
+        )
         draws = _corrected(target.family.link, draws, whole, part)
-    if len(sample) < len(rows):
-        notes.append(f"The spread of each average is taken at a sample of {len(sample):,} rows.")
-    if target.table.rows.used > len(target.table.frame):
-        notes.append(f"The averages are over the {len(target.table.frame):,} rows kept in the fit.")
-    return Averages(draws, tuple(notes))
+    sampled = f"The spread of each average is taken at a sample of {len(sample):,} rows."
+    return Averages(draws, (*[sampled] * (len(sample) < len(rows)), *_kept(result)))
+
+
+def _kept(result: Result) -> tuple[str, ...]:
+    table = result.declared.table
+    note = f"The averages are over the {len(table.frame):,} rows kept in the fit."
+    return (note,) if table.rows.used > len(table.frame) else ()
 
 
 def _population(result: Result, of: str) -> tuple[pd.DataFrame, Array]:
@@ -118,25 +128,25 @@ def _draw_count(result: Result, cells: int, values: int, is_joint: bool) -> int:
     return min(count, MOST_JOINT_DRAWS) if is_joint else count
 
 
-def _exact_means(result: Result, rows: pd.DataFrame, shares: Array, values: pd.Series) -> Array:
-    parts = [
-        average(piece.mean, piece.weights) for piece in latents(result, with_each(rows, values))
-    ]
-    return np.concatenate(parts).reshape(len(values), -1) @ shares
-
-
 def _means(
-    result: Result, parameters: Array, rows: pd.DataFrame, shares: Array, values: pd.Series
+    result: Result,
+    predictive: Predictive,
+    components: int,
+    rows: pd.DataFrame,
+    shares: Array,
+    values: pd.Series,
 ) -> Array:
-    """(values, classes), averaged over the rows and over these draws."""
+    """(values, classes), averaged over the rows and over about so many components."""
     target, total = result.declared, np.zeros((len(values), 1))
-    step = max(1, piece_rows(target, len(parameters)) // len(values))
+    step = max(1, piece_rows(target, components) // len(values))
     with progress("Averaging over all the rows", len(rows)) as advance:
         for start in range(0, len(rows), step):
             piece = rows.iloc[start : start + step]
-            means = target.family.mean(target.latent(parameters, with_each(piece, values)).mean)
-            by_row = means.mean(axis=0).reshape(len(values), len(piece), -1)
-            total = total + shares[start : start + step] @ by_row
+            latent = predictive(with_each(piece, values))
+            means = average(target.family.mean(latent.mean), latent.weights)
+            total = total + shares[start : start + step] @ means.reshape(
+                len(values), len(piece), -1
+            )
             advance(len(piece))
     return total
 

@@ -70,7 +70,7 @@ def band(
         outcome_label(target),
         prediction.level,
         table.set_axis(pd.Index(values)),
-        {name: spelled(row[name].iloc[0]) for name in row if name != along},
+        {name: spelled(row[name].iloc[0], 6) for name in row if name != along},
         _observed(result, along),
     )
 

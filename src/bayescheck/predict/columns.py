@@ -4,6 +4,10 @@ With μ the mean function, the law of total variance gives Var(y) = Var(μ) + E[
 the epistemic part, then the aleatoric.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 from scipy import special
 
@@ -11,6 +15,7 @@ from bayescheck.core.arrays import Array
 from bayescheck.core.families import Family
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.predictive import Latent
+from bayescheck.exact.mixtures import normal_rule
 from bayescheck.predict.compress import SPREAD_DRAWS, spread_out
 from bayescheck.predict.pieces import at_rows, average
 from bayescheck.predict.quantiles import MOST_UNCOMPRESSED, latent_ends, outcome_ends
@@ -27,6 +32,9 @@ COLUMNS = (
 )
 # Small enough that the temporaries of one block stay in the processor's cache.
 BLOCK_CELLS = 500_000
+MOST_THREADS = 4
+GAUSS_NODES, WIDEST_FOR_GAUSS = 16, 2.0
+LARGEST_EXPONENT = 600
 
 
 def column_names(target: DeclaredTarget) -> list[str]:
@@ -40,13 +48,15 @@ def summarise(family: Family, latent: Latent, ends: Array) -> Array:
     if latent.variance is not None and family.name != "normal":
         count = max(count, SPREAD_DRAWS)
     step = max(1, BLOCK_CELLS // (count * latent.mean[0, 0].size))
-    # Overflow and 0/0 arise only on the way to a limit, which is then the answer.
-    with np.errstate(all="ignore"):
-        blocks = [at_rows(latent, slice(at, at + step)) for at in range(0, rows, step)]
-        return np.concatenate([_summarise_block(family, block, ends) for block in blocks])
+    blocks = [at_rows(latent, slice(at, at + step)) for at in range(0, rows, step)]
+    # NumPy lets go of the interpreter's lock in all of this work.
+    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as threads:
+        return np.concatenate(list(threads.map(partial(_summarise_block, family, ends), blocks)))
 
 
-def _summarise_block(family: Family, latent: Latent, ends: Array) -> Array:
+# Overflow and 0/0 arise only on the way to a limit, which is then the answer.
+@np.errstate(all="ignore")
+def _summarise_block(family: Family, ends: Array, latent: Latent) -> Array:
     if latent.variance is None:
         return _columns(family, latent, ends)
     # A row of a known group takes the same route whether or not a new group is beside it.
@@ -94,14 +104,14 @@ def _typical_noise(family: Family, latent: Latent, aleatoric: Array) -> Array:
 
 
 def _class_chances(latent: Latent) -> Array:
-    # One class at a time, since reducing over a short last axis is several times slower.
-    logits = np.moveaxis(latent.mean, 2, 0)
-    peak = np.zeros(logits.shape[1:])
-    for logit in logits:
-        np.maximum(peak, logit, out=peak)
-    odds = [np.exp(-peak), *(np.exp(logit - peak) for logit in logits)]
-    total = sum(odds[1:], odds[0])
-    return np.column_stack([average(each / total, latent.weights) for each in odds])
+    # Classes go first, since reducing over a short last axis is several times slower.
+    odds, peak = np.moveaxis(latent.mean, 2, 0).copy(), np.zeros(())
+    if odds.max() > LARGEST_EXPONENT:
+        odds -= (peak := odds.max(axis=0).clip(0))
+    odds, reference = np.exp(odds, out=odds), np.exp(-peak)
+    share = 1 / len(latent.mean) if latent.weights is None else latent.weights
+    scale = share / (odds.sum(axis=0) + reference)
+    return np.column_stack([(scale * reference).sum(axis=0), np.einsum("ckn,kn->nc", odds, scale)])
 
 
 def _mean_and_variance(values: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -126,9 +136,24 @@ def _identity_moments(family: Family, latent: Latent) -> tuple[Array, Array, Arr
 
 
 def _logit_moments(family: Family, latent: Latent) -> tuple[Array, Array, Array]:
-    points = spread_out(latent)
-    mean, epistemic = _mean_and_variance(special.expit(points.mean), points.weights)
+    if latent.variance is None or len(latent.mean) > MOST_UNCOMPRESSED:
+        points = spread_out(latent)
+        mean, epistemic = _mean_and_variance(special.expit(points.mean), points.weights)
+    else:
+        mean, epistemic = _logit_normal_moments(latent, np.sqrt(latent.variance))
     return mean, epistemic, (mean * (1 - mean) - epistemic).clip(0) / latent.given.get("trials", 1)
+
+
+def _logit_normal_moments(latent: Latent, sd: Array) -> tuple[Array, Array]:
+    """By Gauss's rule, which steps over the logistic curve where a component is very wide."""
+    nodes, weights = normal_rule(GAUSS_NODES)
+    chances = special.expit(latent.mean + sd * nodes[:, None, None])
+    mean = average(np.tensordot(weights, chances, 1), latent.weights)
+    variance = average(np.tensordot(weights, (chances - mean) ** 2, 1), latent.weights)
+    if (wide := sd.max(axis=0) > WIDEST_FOR_GAUSS).any():
+        points = spread_out(at_rows(latent, wide))
+        mean[wide], variance[wide] = _mean_and_variance(special.expit(points.mean), None)
+    return mean, variance
 
 
 def _log_moments(family: Family, latent: Latent) -> tuple[Array, Array, Array]:
@@ -142,7 +167,7 @@ def _log_moments(family: Family, latent: Latent) -> tuple[Array, Array, Array]:
     aleatoric = mean
     if "dispersion" in latent.given:
         aleatoric = mean + average(squares / latent.given["dispersion"], latent.weights)
-    wild_mean, wild_square = _diverges(means), _diverges(squares)
+    wild_mean, wild_square = (_diverges(terms, latent.weights) for terms in (means, squares))
     return (
         np.where(wild_mean, np.inf, mean),
         np.where(wild_square, np.inf, epistemic),
@@ -150,10 +175,12 @@ def _log_moments(family: Family, latent: Latent) -> tuple[Array, Array, Array]:
     )
 
 
-def _diverges(terms: Array) -> Array:
+def _diverges(terms: Array, weights: Array | None) -> Array:
     """Where one of many draws outweighs all the rest, so that their average estimates nothing."""
     total = terms.sum(axis=0)
-    dominated = (len(terms) > MOST_UNCOMPRESSED) & (2 * terms.max(axis=0) > total)
+    dominated = (weights is None and len(terms) > MOST_UNCOMPRESSED) & (
+        2 * terms.max(axis=0) > total
+    )
     return dominated | np.isinf(total)
 
 

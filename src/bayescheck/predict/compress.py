@@ -12,7 +12,9 @@ from bayescheck.core.predictive import Latent
 GROUPS = 12
 # Strata are of equal width in normal scores out to here, so that the tails get small ones.
 OUTERMOST_SCORE = 3.0
-SPREAD_DRAWS = 8000
+# The power of each parameter in which the noise is nearly linear, and so can be averaged.
+POWERS = {"sigma": 2, "nu": -1, "dispersion": -1}
+SPREAD_DRAWS = 4000
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -24,7 +26,7 @@ def _edges(count: int, strata: int) -> Array:
 
 
 def compress(latent: Latent, width: Array | None, strata: int) -> Latent:
-    """Merge equally weighted components that are alike.
+    """Merge equally weighted point components that are alike.
 
     They are grouped by `width`, (K, 1) or (K, n), which says how noisy each is. Within a group
     they are sorted by η and averaged in `strata` runs, which are then stretched to have the
@@ -43,16 +45,15 @@ def compress(latent: Latent, width: Array | None, strata: int) -> Latent:
     parts = [_stratify(by_row[:, start:stop], strata) for start, stop in pairwise(groups)]
     repeats = [len(sizes) for _, sizes in parts]
 
-    def by_group(array: Array) -> Array:
+    def by_group(name: str, array: Array) -> Array:
         if np.ndim(array) < 2 or len(array) == 1:
             return array
-        means = np.add.reduceat(ordered(array), groups[:-1]) / np.diff(groups)[:, None]
-        return np.repeat(means, repeats, axis=0)
+        return np.repeat(_group_means(ordered(array), groups, POWERS[name]), repeats, axis=0)
 
     return Latent(
         np.concatenate([nodes.T for nodes, _ in parts]),
-        None if latent.variance is None else by_group(latent.variance),
-        {name: by_group(value) for name, value in latent.given.items()},
+        None,
+        {name: by_group(name, value) for name, value in latent.given.items()},
         np.concatenate([sizes for _, sizes in parts])[:, None] / count,
     )
 
@@ -73,26 +74,82 @@ def _stratify(draws: Array, strata: int) -> tuple[Array, Array]:
     return middle + mean + nodes * stretch[:, None], sizes
 
 
-def spread_out(latent: Latent) -> Latent:
-    """Point components in place of normal ones, by fixed, stratified and antithetic noise."""
-    if latent.variance is None:
-        return latent
-    count = len(latent.mean)
-    pairs = max(1, SPREAD_DRAWS // (2 * count))
-    classes = latent.mean.shape[2:]
-    noise = _noise(pairs, count, *classes).reshape(2 * pairs, count, 1, *classes)
-    mean = latent.mean + np.sqrt(latent.variance.clip(0)) * noise
+def match_moments(latent: Latent, width: Array) -> Latent:
+    """Like `compress` for a `width` that all rows share, with no sorting, where noise blurs η.
 
-    def tiled(array: Array) -> Array:
-        if np.ndim(array) < 2:
+    Each group becomes three points with its first four moments: with skewness s and kurtosis k,
+    its mean and s/2 ± √(k − 3s²/4) sds from it.
+    """
+    count = len(latent.mean)
+    order, edges = np.argsort(width[:, 0], kind="stable"), _edges(count, GROUPS)
+    sizes = np.diff(edges)[:, None]
+    mean, variance, third, fourth = np.empty((4, len(sizes), latent.mean.shape[1]))
+    for at, (start, stop) in enumerate(pairwise(edges)):
+        draws = latent.mean[order[start:stop]]
+        mean[at] = draws.mean(axis=0)
+        draws -= mean[at]
+        squares = draws * draws
+        variance[at] = squares.mean(axis=0)
+        third[at] = np.einsum("kn,kn->n", squares, draws) / len(draws)
+        fourth[at] = np.einsum("kn,kn->n", squares, squares) / len(draws)
+    skewness = np.nan_to_num(third / variance**1.5, posinf=0, neginf=0)
+    kurtosis = np.fmax(np.nan_to_num(fourth / variance**2, posinf=0), 1 + skewness**2)
+    reach = np.sqrt(kurtosis - 0.75 * skewness**2)
+    scores = np.array([skewness / 2 - reach, np.zeros_like(reach), skewness / 2 + reach])
+    below, above = 1 / (2 * reach * np.abs(scores[::2]))
+    weights = np.array([below, (1 - below - above).clip(0), above]) * sizes / count
+    given = {
+        name: np.tile(_group_means(value[order], edges, POWERS[name]), (3, 1))
+        if np.ndim(value) == 2 and len(value) > 1
+        else value
+        for name, value in latent.given.items()
+    }
+    return Latent(
+        np.concatenate(mean + scores * np.sqrt(variance)), None, given, np.concatenate(weights)
+    )
+
+
+def _group_means(ordered: Array, edges: Array, power: float) -> Array:
+    return (np.add.reduceat(ordered**power, edges[:-1]) / np.diff(edges)[:, None]) ** (1 / power)
+
+
+def resample(latent: Latent, marks: Array) -> Latent:
+    """Equally weighted components: those at which the cumulative weight passes each mark."""
+    if latent.weights is None:
+        return latent
+    chosen = np.column_stack(
+        [sums.searchsorted(marks * sums[-1]) for sums in latent.weights.cumsum(axis=0).T]
+    )
+
+    def taken(array: Array) -> Array:
+        if np.ndim(array) < 2 or len(array) == 1:
             return array
-        return np.tile(np.broadcast_to(array, (count, array.shape[1])), (2 * pairs, 1))
+        if chosen.shape[1] == 1:
+            return array[chosen[:, 0]]
+        return np.take_along_axis(array, chosen.reshape(*chosen.shape, *[1] * (array.ndim - 2)), 0)
 
     return Latent(
-        mean.reshape(-1, *mean.shape[2:]),
-        given={name: tiled(value) for name, value in latent.given.items()},
-        weights=None if latent.weights is None else tiled(latent.weights) / (2 * pairs),
+        taken(latent.mean),
+        None if latent.variance is None else taken(latent.variance),
+        {name: taken(value) for name, value in latent.given.items()},
     )
+
+
+def spread_out(latent: Latent) -> Latent:
+    """Point components in place of normal ones, by fixed, stratified and antithetic noise."""
+    if latent.variance is not None:
+        latent = resample(latent, (np.arange(SPREAD_DRAWS // 2) + 0.5) / (SPREAD_DRAWS // 2))
+    if latent.variance is None:
+        return latent
+    count, classes = len(latent.mean), latent.mean.shape[2:]
+    pairs = max(1, SPREAD_DRAWS // (2 * count))
+    noise = _noise(pairs, count, *classes).reshape(2 * pairs, count, 1, *classes)
+    mean = latent.mean + np.sqrt(latent.variance.clip(0)) * noise
+    given = {
+        name: np.tile(value, (2 * pairs, 1)) if np.ndim(value) == 2 and len(value) > 1 else value
+        for name, value in latent.given.items()
+    }
+    return Latent(mean.reshape(-1, *mean.shape[2:]), given=given)
 
 
 @cache

@@ -8,6 +8,7 @@ from bayescheck.core.predictive import Latent
 from bayescheck.core.result import Result
 from bayescheck.data import TableLike
 from bayescheck.errors import InputError
+from bayescheck.predict.compress import resample
 from bayescheck.predict.pieces import PIECE_CELLS, is_complete, predictors_a_row, read_rows
 
 MOST_CELLS = 25_000_000
@@ -80,12 +81,8 @@ def _all_rows(result: Result, new: TableLike | None, draws: int) -> pd.DataFrame
 
 def _settled(latent: Latent, rng: np.random.Generator) -> Array:
     """One η for each component. Where weights differ by row, components are drawn by them."""
-    eta = latent.mean
-    if latent.variance is not None:
-        eta = eta + np.sqrt(latent.variance.clip(0)) * rng.standard_normal(eta.shape)
-    if latent.weights is None:
-        return eta
-    cumulative = np.broadcast_to(latent.weights, eta.shape[:2]).cumsum(axis=0)
-    marks = (rng.permutation(len(eta)) + rng.uniform()) / len(eta)
-    chosen = np.column_stack([np.searchsorted(row, marks * row[-1]) for row in cumulative.T])
-    return eta[chosen, np.arange(eta.shape[1])]
+    count = len(latent.mean)
+    latent = resample(latent, (rng.permutation(count) + rng.uniform()) / count)
+    if latent.variance is None:
+        return latent.mean
+    return rng.normal(latent.mean, np.sqrt(latent.variance.clip(0)))

@@ -15,7 +15,7 @@ from bayescheck.predict.arms import contest, independent_arms, quantile_table
 from bayescheck.predict.averaging import averaged
 from bayescheck.predict.band import outcome_label
 from bayescheck.predict.draws import generator
-from bayescheck.predict.prediction import cautions
+from bayescheck.predict.prediction import LOCATIONS, cautions, without_moments
 from bayescheck.predict.settings import evenly, has_levels, input_column, levels_of, typed
 
 MOST_VALUES = 1_000
@@ -65,6 +65,8 @@ def estimate_effects(
         frame = pd.concat(by_class, keys=target.classes, names=["class"])
     if (arms := independent_arms(result)) is not None:
         frame = frame.assign(**_integrated(arms, values.cat.codes.to_numpy(), base, ends, sign))
+    if target.family.support == "real" and without_moments(result)[0].intersection(LOCATIONS):
+        frame[["mean", "difference", "expected_loss"]] = np.nan
     if result.posterior.kind == "point":
         frame = frame.filter(["mean", "difference", "ratio", "lift", "odds_ratio"])
     notes = (*cautions(result), *averages.notes)
@@ -78,6 +80,7 @@ def _values(
     column = input_column(target, of)
     if target.family.support == "successes" and of in target.optional_inputs:
         raise InputError(f"{of!r} only counts the trials, so it has no effect on the rate.")
+    usual = 0
     if at is not None:
         values = typed(target, of, at if pd.api.types.is_list_like(at) else [at])
     elif has_levels(column):
@@ -86,7 +89,9 @@ def _values(
         values = column.drop_duplicates().sort_values()
     else:
         values = _grid(column)
-    first = values[:1] if baseline is None else typed(target, of, [baseline])
+        # The ends of a range are the least known, which would blur every difference.
+        usual = int((values - column.median()).abs().argmin())
+    first = values.iloc[[usual]] if baseline is None else typed(target, of, [baseline])
     values = pd.concat([first[~first.isin(values)], values]).drop_duplicates(ignore_index=True)
     if len(values) > MOST_VALUES:
         raise InputError(

@@ -66,7 +66,7 @@ class Prediction:
         table = pd.DataFrame(np.concatenate(parts), columns=self.names)
         if (arms := independent_arms(self.result)) is not None:
             self._sharpen(table, kept, arms)
-        elif self.result.posterior.exact is not None and family.support == "real":
+        elif family.support == "real":
             self._withdraw_moments(table, kept)
         return table.iloc[place].set_axis(rows.index)
 
@@ -100,13 +100,7 @@ class Prediction:
 
     @cached_property
     def _without_moment(self) -> list[set[str]]:
-        """The variables that have no mean, and those that have no sd."""
-        exact, slices = self.result.posterior.exact, self.target.layout.slices
-        assert exact is not None
-        return [
-            {name for name, columns in slices.items() if not np.isfinite(moment[columns]).all()}
-            for moment in exact.moments()
-        ]
+        return without_moments(self.result)
 
     def _withdraw_moments(self, table: pd.DataFrame, rows: pd.DataFrame) -> None:
         """A finite set of nodes has every moment, though the posterior itself may not."""
@@ -129,6 +123,17 @@ class Prediction:
         columns = self.target.table.schema.columns
         unseen = [~rows[name].isin(columns[name].levels) for name in self.target.open_inputs]
         return np.any([np.zeros(len(rows), dtype=bool), *unseen], axis=0)
+
+
+def without_moments(result: Result) -> list[set[str]]:
+    """The variables known to have no mean, and those known to have no sd."""
+    if (exact := result.posterior.exact) is None:
+        return [set(), set()]
+    slices = result.target.layout.slices
+    return [
+        {name for name, columns in slices.items() if not np.isfinite(moment[columns]).all()}
+        for moment in exact.moments()
+    ]
 
 
 def cautions(result: Result) -> list[str]:

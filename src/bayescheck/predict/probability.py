@@ -17,7 +17,7 @@ from bayescheck.predict.pieces import PIECE_CELLS
 
 MOST_CHARACTERS = 2_000
 EXACT_DRAWS = 1_000_000
-MOST_DRAWN_CELLS = 100_000_000
+MOST_DRAWN_CELLS = 25_000_000
 ANCHORS = special.ndtr(np.linspace(-6.5, 6.5, 27))
 EXAMPLES = '"coef[dose] > 0", "0.4 < theta < 0.6" or "coef[a] - coef[b] > 1 and sigma < 2"'
 
@@ -56,7 +56,7 @@ def probability(result: Result, statement: str, *, seed: int | None = None) -> f
         sides = np.sort(np.column_stack([first + constants[0], -second]), axis=0)
         return float(contest(sides)[0][0])
     rng, size = generator(result, seed), result.target.layout.size
-    count = min(EXACT_DRAWS, MOST_DRAWN_CELLS // size)
+    count = max(len(estimate.draws), min(EXACT_DRAWS, MOST_DRAWN_CELLS // size))
     batches = -(-count * size // PIECE_CELLS)
     return float(np.mean([share(exact.draws(count // batches, rng)) for _ in range(batches)]))
 

@@ -1,5 +1,6 @@
 """Interval ends of a mixture, for the linear predictor and for a new observation."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from scipy import special
 from bayescheck.core.arrays import Array
 from bayescheck.core.families import FAMILIES, Family
 from bayescheck.core.predictive import Latent
-from bayescheck.predict.compress import GROUPS, compress, spread_out
+from bayescheck.predict.compress import GROUPS, compress, match_moments, spread_out
 from bayescheck.predict.pieces import at_rows, average
 
 NORMAL = FAMILIES["normal"]
@@ -31,16 +32,22 @@ def latent_ends(latent: Latent, ends: Array, variance: Array) -> Array:
     if latent.weights is not None:
         weights = np.broadcast_to(latent.weights, latent.mean.shape)
         return np.quantile(latent.mean, ends, axis=0, weights=weights, method="inverted_cdf")
-    # Sorting contiguous rows is several times faster than np.quantile's selection.
-    ordered = latent.mean.T.copy()
-    ordered.sort(axis=1)
-    place = ends * (len(latent.mean) - 1)
-    below, above = ordered[:, np.floor(place).astype(int)], ordered[:, np.ceil(place).astype(int)]
-    return np.where(below == above, below, below + (above - below) * (place % 1)).T
+    # Selecting one rank at a time in contiguous rows is several times faster than np.quantile.
+    by_row, found = latent.mean.T.copy(), []
+    for place in ends * (len(latent.mean) - 1):
+        by_row.partition(rank := math.ceil(place), axis=1)
+        if rank == place:
+            found.append(by_row[:, rank].copy())
+        else:
+            found.append(
+                (rank - place) * by_row[:, :rank].max(axis=1) + place % 1 * by_row[:, rank]
+            )
+    return np.array(found)
 
 
 def outcome_ends(family: Family, latent: Latent, ends: Array, blurred: Array) -> Array:
     """(2, n) quantiles of a new observation. `blurred` marks rows where noise dominates."""
+    is_shared = latent.variance is None
     if family is NORMAL and latent.variance is not None:
         sigma = np.sqrt(latent.variance.clip(0) + latent.given["sigma"] ** 2)
         latent = Latent(latent.mean, None, {"sigma": sigma}, latent.weights)
@@ -52,10 +59,18 @@ def outcome_ends(family: Family, latent: Latent, ends: Array, blurred: Array) ->
     for chosen, strata in (blurred, COARSE), (~blurred, FINE):
         if chosen.any():
             part = latent if chosen.all() else at_rows(latent, chosen)
-            width = _width(family, part)
-            fewer = compress(part, width, strata * (GROUPS // 3 if width is None else 1))
-            found[:, chosen] = solve(family, fewer, ends)
+            found[:, chosen] = solve(family, _fewer(family, part, strata, is_shared), ends)
     return found
+
+
+def _fewer(family: Family, latent: Latent, strata: int, is_shared: bool) -> Latent:
+    """`is_shared` says that each component's noise is the same in every row."""
+    width = _width(family, latent)
+    if width is None:
+        return compress(latent, None, strata * GROUPS // 3)
+    if strata == COARSE and family.support == "real" and is_shared:
+        return match_moments(latent, width)
+    return compress(latent, width, strata)
 
 
 def _width(family: Family, latent: Latent) -> Array | None:

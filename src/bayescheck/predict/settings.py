@@ -53,7 +53,7 @@ def with_each(rows: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
     return stacked
 
 
-def spelled(value: object) -> str:
+def spelled(value: object, digits: int = 10) -> str:
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)

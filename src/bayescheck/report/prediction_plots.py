@@ -4,8 +4,8 @@ import os
 import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -15,27 +15,16 @@ from bayescheck.errors import InputError
 from bayescheck.files import replacing
 from bayescheck.predict import Band, EffectEstimates
 from bayescheck.predict.settings import spelled
+from bayescheck.report.colours import COLOURS as METHOD_COLOURS
+from bayescheck.report.colours import GREY
+from bayescheck.report.style import styled
 
 type Destination = str | os.PathLike[str] | None
 
 FORMATS = (".png", ".svg", ".pdf")
-# Okabe and Ito's colours, which readers with any common colour blindness tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
-GREY = "#555555"
+COLOURS = tuple(METHOD_COLOURS.values())[1:8]
 MOST_POINTS = 2_000
 MOST_FOREST_ROWS = 40
-STYLE = {
-    "text.parse_math": False,
-    "text.usetex": False,
-    "axes.formatter.use_mathtext": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": 11,
-    "axes.titlelocation": "left",
-    "date.converter": "concise",
-    "figure.constrained_layout.use": True,
-    "legend.frameon": False,
-}
 
 
 def require_figure_path(path: str | os.PathLike[str]) -> None:
@@ -45,8 +34,9 @@ def require_figure_path(path: str | os.PathLike[str]) -> None:
 
 def plot_band(band: Band, path: Destination = None) -> Figure:
     def draw() -> Figure:
-        figure = Figure(figsize=(7.5, 4.6))
-        draw_band(figure.subplots(), band)
+        figure = Figure(figsize=(7.5, 4.6), layout="constrained")
+        draw_band(axes := figure.subplots(), band)
+        _legend(figure, axes, "outside lower center")
         return figure
 
     return _made(draw, path)
@@ -59,7 +49,7 @@ def plot_effects(effects: EffectEstimates, path: Destination = None) -> Figure:
 def _made(draw: Callable[[], Figure], path: Destination) -> Figure:
     if path is not None:
         require_figure_path(path)
-    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+    with styled():
         figure = draw()
         # Tick labels are made when first drawn, and take the settings in force then.
         figure.draw_without_rendering()
@@ -107,7 +97,6 @@ def draw_band(axes: Axes, band: Band, colour: str = COLOURS[0]) -> None:
     note += f"At {held}" if held else ""
     axes.set_title(textwrap.fill(note, 100, max_lines=2, placeholder=" …"), size=9, color=GREY)
     axes.set(xlabel=_short(band.along, 70), ylabel=_short(band.outcome, 50))
-    _legend(axes)
 
 
 def _draw_observed(axes: Axes, band: Band) -> None:
@@ -150,7 +139,7 @@ def _effects_figure(effects: EffectEstimates) -> Figure:
         note += f" The {most // 2} lowest and highest of {len(values):,} levels."
         values = values[shown]
     height = 1.7 + len(values) * (0.2 + 0.1 * len(parts)) if is_forest else 4.2
-    figure = Figure(figsize=(9, max(height, 2.8)))
+    figure = Figure(figsize=(9, max(height, 2.8)), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=is_forest)
     panels = (left, ["mean", "lower", "upper"]), (right, _with_ends("difference"))
     for axes, names in panels:
@@ -172,7 +161,7 @@ def _effects_figure(effects: EffectEstimates) -> Figure:
         left.set_xlabel(_short(effects.of, 50))
         right.set_xlabel(_short(effects.of, 50))
     if len(parts) > 1:
-        _legend(left)
+        _legend(figure, left, "outside upper center")
     intervals = f", with {100 * effects.level:g}% intervals" if "lower" in frame else ""
     caption = f"Predictions averaged over the table's rows{intervals}.{note}"
     figure.supxlabel(caption, size=9, color=GREY)
@@ -187,10 +176,10 @@ def _draw_forest(axes: Axes, series: pd.DataFrame, shift: float, colour: str, la
         axes.hlines(y, ends[0], ends[1], color=colour, lw=2)
 
 
-def _legend(axes: Axes) -> None:
-    # Each label starts with a space, since matplotlib hides one that starts with an underscore.
+def _legend(figure: Figure, axes: Axes, place: Any) -> None:
+    # A class's label starts with a space, since matplotlib hides one that starts with "_".
     handles, labels = axes.get_legend_handles_labels()
-    axes.legend(handles, [_short(label.strip()) for label in labels], fontsize=9)
+    figure.legend(handles, [_short(label.strip()) for label in labels], loc=place, ncols=4)
 
 
 def _with_ends(name: str) -> Sequence[str]:

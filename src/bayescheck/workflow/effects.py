@@ -37,10 +37,9 @@ class Effects(EffectEstimates):
 
     def to_json(self) -> Json:
         keys = ("class", "value")[-self.frame.index.nlevels :]
-        places = self.frame.index.to_frame(allow_duplicates=True).itertuples(index=False)
         rows = [
-            dict(zip(keys, map(_plain, place), strict=True)) | plain_data(row)
-            for place, row in zip(places, self.frame.to_dict("records"), strict=True)
+            dict(zip(keys, map(_plain, _parts(place)), strict=True)) | plain_data(row)
+            for place, row in self.frame.to_dict("index").items()
         ]
         return {
             "format": FORMAT,
@@ -80,6 +79,10 @@ class Effects(EffectEstimates):
         return as_html(self)
 
 
+def _parts(place: object) -> tuple[object, ...]:
+    return place if isinstance(place, tuple) else (place,)
+
+
 def _plain(value: object) -> object:
     return float(value) if isinstance(value, float) else spelled(value)
 
@@ -88,7 +91,7 @@ def _table(frame: pd.DataFrame, headings: dict[str, str]) -> Table:
     names, keys = [name for name in headings if name in frame], frame.index.names
     table = grid(*map(str, keys), *(headings[name] for name in names), left=len(keys))
     for at, row in frame.iloc[:MOST_ROWS_SHOWN].iterrows():
-        labels = map(spelled, at if isinstance(at, tuple) else [at])
+        labels = map(spelled, _parts(at))
         table.add_row(*map(text, [*labels, *(_cell(row, name) for name in names)]))
     if len(frame) > MOST_ROWS_SHOWN:
         table.caption = f"{len(frame) - MOST_ROWS_SHOWN:,} more rows are in the CSV and the JSON."
