@@ -49,7 +49,8 @@ class Coin(Model):
     def __init__(
         self, heads: int | str | None = None, tails: int | str | None = None, **keywords: Any
     ):
-        super().__init__(heads=heads, tails=tails, **keywords)
+        keywords |= {"heads": heads, "tails": tails}
+        super().__init__(**keywords)
         if self.column is not None and self.trials is not None and heads is None:
             heads = self.column
         elif self.column is not None and heads is None and tails is None:

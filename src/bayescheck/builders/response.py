@@ -46,7 +46,9 @@ class FormulaModel(Model):
     success: str | None = None
 
     def __init__(self, formula: str | None = None, **keywords: Any) -> None:
-        super().__init__(**keywords, **({} if formula is None else {"formula": formula}))
+        if formula is not None:
+            keywords["formula"] = formula
+        super().__init__(**keywords)
         support = FAMILIES[self.family].support
         if (support == "successes") != (self.trials is not None):
             raise InputError(

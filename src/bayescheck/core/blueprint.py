@@ -45,6 +45,10 @@ class Blueprint:
     without_rows: Mapping[str, Array] = field(default_factory=dict)
     """Cheap stand-ins for the arrays that only the likelihood reads, used to get outputs alone."""
 
+    def other_starts(self, count: int, rng: np.random.Generator) -> Array:
+        """About `count` scattered starts, or none where there is only one mode."""
+        return self.scatter(count, rng) if self.scatter else np.empty((0, len(self.start)))
+
 
 @dataclass(frozen=True)
 class Kinks:

@@ -1,10 +1,11 @@
 """Several methods' results on one target: the record that a report is made from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bayescheck.core.result import Result
 from bayescheck.core.target import Target
+from bayescheck.core.verdict import Tolerances
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -16,6 +17,7 @@ class Study:
     """The label of the result that the others were graded against."""
     seed: int
     level: float
+    tolerances: Tolerances = field(default_factory=Tolerances)
 
     @classmethod
     def of(cls, result: Result) -> "Study":

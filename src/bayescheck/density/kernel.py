@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import cache, partial
+from itertools import batched
 from typing import Any
 
 import numba
@@ -27,8 +28,9 @@ type Signature = tuple[tuple[str, str, int], ...]
 
 SOURCE = """
 def kernel(size, point, gradient, output_size, outputs, table):
+    arguments = (carray(point, size),){arguments}
     try:
-        log_density, slope, values = compiled_graph(carray(point, size), {arguments})
+        log_density, slope, values = compiled_graph(*arguments)
     except Exception:
         return np.nan
     if output_size and output_size != values.size:
@@ -101,7 +103,9 @@ def _wrap(build: Callable[[], Any], signature: Signature, graph_key: str | None)
         shape = "".join(f"table[{at + 1 + axis}], " for axis in range(ndim))
         arguments.append(f"carray(as_pointer(table[{at}]), ({shape}), np.{dtype})")
         at += 1 + ndim
-    source = SOURCE.format(arguments=", ".join(arguments))
+    # Python builds a tuple of 30 items or more from a list, which numba cannot compile.
+    tuples = (f" + ({', '.join(some)},)" for some in batched(arguments, 25))
+    source = SOURCE.format(arguments="".join(tuples))
     key = graph_key and cache_key(kernel_for, graph_key, signature)
 
     @cache

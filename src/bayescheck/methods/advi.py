@@ -57,7 +57,7 @@ class FullRankADVI(_Variational):
     """One Gaussian with a full covariance: what `pm.FullRankADVI` would give if it converged."""
 
     name: ClassVar[str] = "fullrank_advi"
-    max_parameters: int = Field(LARGEST_DENSE, ge=1, le=LARGEST_DENSE)
+    max_parameters: int = Field(default=LARGEST_DENSE, ge=1, le=LARGEST_DENSE)
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         dimension = workspace.plain.dimension

@@ -15,7 +15,7 @@ CANNOT_HOLD = "this family cannot hold the posterior, even at its optimum, so us
 
 
 class GaussianMethod(Method):
-    draws: int = Field(4000, ge=100, le=MOST_DRAWS)
+    draws: int = Field(default=4000, ge=100, le=MOST_DRAWS)
 
     def estimate(
         self,

@@ -57,7 +57,7 @@ class _Search:
 
     def optimise(self, z: Array) -> bool:
         """Take up to a round of steps on these draws, and say if that reached their optimum."""
-        start, best = self.gaussian, -np.inf
+        start, best, first = self.gaussian, -np.inf, len(self.path)
         metric = start if start.is_dense else self.metric.moved(start.mean)
         size = start.dimension
         below = np.tril_indices(size if start.is_dense else 0, -1)
@@ -92,13 +92,10 @@ class _Search:
 
         def stop_when_level(_: Array) -> None:
             # Kinks leave the gradient a floor, so a path that has levelled off also ends a round.
-            nonlocal level
-            if len(self.path) - first > LEVEL_STEPS:
-                level = self.path[-1] - self.path[-LEVEL_STEPS] < LEVEL_GAIN
-            if level:
+            recent = self.path[first:][-LEVEL_STEPS:]
+            if len(recent) == LEVEL_STEPS and recent[-1] - recent[0] < LEVEL_GAIN:
                 raise StopIteration
 
-        first, level = len(self.path), False
         found = ascend(
             objective,
             2 * size + len(below[0]),

@@ -14,7 +14,7 @@ class Exact(Method):
     """Summaries are analytic. The independent draws are for plots and derived quantities."""
 
     name: ClassVar[str] = "exact"
-    draws: int = Field(4000, ge=10, le=MOST_DRAWS)
+    draws: int = Field(default=4000, ge=10, le=MOST_DRAWS)
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         posterior = workspace.target.exact()

@@ -88,8 +88,8 @@ class Importance(Method):
     """It proposes more than `draws` where the weights are uneven, and resamples to `draws`."""
 
     name: ClassVar[str] = "importance"
-    draws: int = Field(4000, ge=100, le=MOST_DRAWS)
-    max_parameters: int = Field(DENSE_LIMIT, ge=1, le=DENSE_LIMIT)
+    draws: int = Field(default=4000, ge=100, le=MOST_DRAWS)
+    max_parameters: int = Field(default=DENSE_LIMIT, ge=1, le=DENSE_LIMIT)
 
     def with_more_draws(self) -> Self | None:
         stated = "draws" in self.model_fields_set

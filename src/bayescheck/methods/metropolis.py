@@ -19,8 +19,8 @@ class Metropolis(Method):
     """Accepts a move with probability min(1, density ratio), in which the evidence cancels."""
 
     name: ClassVar[str] = "metropolis"
-    draws: int = Field(1000, ge=10, le=MOST_DRAWS)
-    chains: int = Field(4, ge=1, le=64)
+    draws: int = Field(default=1000, ge=10, le=MOST_DRAWS)
+    chains: int = Field(default=4, ge=1, le=64)
     tune: PositiveInt = 300
     thin: PositiveInt = 2
     """Sweeps for each kept draw. A sweep proposes a move along each coordinate in turn."""

@@ -59,7 +59,7 @@ def _joint_modes(
         point = _slide(density, problem.kinks, blueprint.start)
         peaks = [(float(density(point[None])[0][0]), point)]
     else:
-        others = blueprint.scatter(OTHER_STARTS, rng) if blueprint.scatter else []
+        others = blueprint.other_starts(OTHER_STARTS, rng)
         peaks = _peaks(density, np.vstack([blueprint.start, *others]), blueprint.spread)
     return [(height, density.values(point[None])[0]) for height, point in peaks]
 

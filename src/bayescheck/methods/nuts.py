@@ -36,12 +36,12 @@ class NUTS(Method):
     """The No-U-Turn sampler. Options left unset adapt to the posterior."""
 
     name: ClassVar[str] = "nuts"
-    draws: int | None = Field(None, ge=10, le=MOST_DRAWS)
+    draws: int | None = Field(default=None, ge=10, le=MOST_DRAWS)
     """For each chain; 1,000 by default."""
-    chains: int = Field(4, ge=1, le=64)
+    chains: int = Field(default=4, ge=1, le=64)
     tune: PositiveInt | None = None
-    target_accept: float | None = Field(None, gt=0, lt=1)
-    max_depth: int = Field(10, ge=1, le=20)
+    target_accept: float | None = Field(default=None, gt=0, lt=1)
+    max_depth: int = Field(default=10, ge=1, le=20)
 
     def with_more_draws(self) -> Self | None:
         return None if self.draws else self.model_copy(update={"draws": 4 * DEFAULT_DRAWS})

@@ -73,8 +73,7 @@ def survey(
     # A funnel has no mode and a kink no curvature, and then the given start is the better one.
     basins = [_settle(evaluate, [peak.gaussian] if peak.quadratic else [peak.gaussian, start], rng)]
     tops = [peak.gaussian.mean]
-    starts = blueprint.scatter(STARTS, rng)[:, :dimension] if blueprint.scatter else []
-    for point in starts:
+    for point in blueprint.other_starts(STARTS, rng)[:, :dimension]:
         if len(tops) >= MOST_MODES or not np.isfinite(evaluate(point[None])[0][0]):
             continue
         top = walk_up(evaluate, basins[0].gaussian.moved(point), steps=100, gtol=1e-2)

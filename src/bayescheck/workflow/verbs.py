@@ -9,10 +9,10 @@ from bayescheck.core.target import Target
 from bayescheck.core.verdict import Tolerances
 from bayescheck.data import TableLike
 from bayescheck.errors import InputError
-from bayescheck.methods import NUTS, Exact, Method
+from bayescheck.methods import NUTS, Exact
 from bayescheck.methods.supplied import Supplied
 from bayescheck.methods.terrain import DENSE_LIMIT
-from bayescheck.workflow.choosing import MethodLike, choose, make_target
+from bayescheck.workflow.choosing import Choice, MethodLike, choose, make_target
 from bayescheck.workflow.comparison import Comparison
 from bayescheck.workflow.fit import Fit
 from bayescheck.workflow.run import Attempt, Run, Settings, first_attempt, single_threaded_blas
@@ -72,18 +72,20 @@ def compare(
             attempt = attempts.get(label) or run.attempt(method)
             attempts[label] = attempt if label == judge else run.judged(attempt, standard)
         noted = judge or min(attempts, key=lambda label: attempts[label].verdict.rank)
-        results = {
-            label: replace(run.to_fit(attempts[label], noted=label == noted), method=label)
-            if plan[label].name != "auto"
-            else run.to_fit(attempts[label], noted=label == noted)
-            for label in plan
-        }
-    return Comparison(run.target, with_divergences(results, judge), judge, settings.seed, level)
+        results = {label: run.to_fit(attempts[label], noted=label == noted) for label in plan}
+    return Comparison(
+        run.target,
+        with_divergences(results, judge),
+        judge,
+        settings.seed,
+        level,
+        settings.tolerances,
+    )
 
 
 def _plan(
     target: Target, methods: Sequence[MethodLike] | None, reference: Any, fits: Mapping[str, Any]
-) -> dict[str, Method]:
+) -> dict[str, Choice]:
     if isinstance(methods, str):
         methods = [name.strip() for name in methods.split(",") if name.strip()]
     if methods is None:
@@ -94,7 +96,7 @@ def _plan(
         Supplied(title=str(title), tree=getattr(tree, "idata", tree))
         for title, tree in (*given.items(), *fits.items())
     ]
-    plan: dict[str, Method] = {}
+    plan: dict[str, Choice] = {}
     for method in (*supplied, *(choose(method, target) for method in methods)):
         label, copies = method.label, 1
         while label in plan:
@@ -106,7 +108,7 @@ def _plan(
 
 
 def _find_reference(
-    target: Target, plan: Mapping[str, Method], settings: Settings
+    target: Target, plan: Mapping[str, Choice], settings: Settings
 ) -> tuple[Run, dict[str, Attempt], str | None]:
     """The user's draws, else `exact`, else NUTS: the first of them that passes its own checks."""
     run, attempts = Run(target, settings), {}
@@ -120,7 +122,7 @@ def _find_reference(
         for label, method in plan.items():
             if isinstance(method, kind):
                 run, attempt = first_attempt(run.target, method, settings, shared=True)
-                if attempt.verdict == "caution" and (longer := method.with_more_draws()):
+                if attempt.verdict == "caution" and (longer := attempt.method.with_more_draws()):
                     again = run.attempt(longer)
                     if again.verdict == "trusted":
                         attempt = replace(again, seconds=again.seconds + attempt.seconds)

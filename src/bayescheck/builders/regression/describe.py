@@ -5,7 +5,13 @@ from bayescheck.builders.response import FormulaModel
 from bayescheck.core.target import Description, Node
 from bayescheck.data import RowCount
 
-TIE_PARENTS = {"sigma": "sigma", "variance": "sigma", "scale": "scale", "horseshoe": "local_scale"}
+TIE_PARENTS = {
+    None: (),
+    "sigma": ("sigma",),
+    "variance": ("sigma",),
+    "scale": ("scale",),
+    "horseshoe": ("scale", "slab", "local_scale"),
+}
 
 
 def column_keys(linear: Linear) -> list[str]:
@@ -68,8 +74,7 @@ def _graph(linear: Linear) -> tuple[Node, ...]:
     if prior.tie == "horseshoe":
         nodes.append(Node("local_scale"))
     free = {node.name for node in nodes}
-    ties = ("scale", "slab", "local_scale") if prior.tie == "horseshoe" else ()
-    ties = ties or ((TIE_PARENTS[prior.tie],) if prior.tie else ())
+    ties = TIE_PARENTS[prior.tie]
     linear_part = [
         Node(name, tuple(tie for tie in ties if tie in free and tied))
         for name, tied in (("intercept", prior.tied[0]), ("coef", any(prior.tied[1:])))
