@@ -67,6 +67,18 @@ class LatentGaussian:
             total -= self.rows_without_residual * (log(auxiliary["sigma"]) + log(2 * pi) / 2)
         return total
 
+    def outcome_arrays(self) -> dict[str, Array]:
+        """What `Tape.observe` reads."""
+        arrays = {"y": self.y, "repeats": self.repeats, **self.given}
+        if (cumulant := self.family.cumulant) is not None:
+            zero = np.zeros(len(self.y))
+            at_zero = self.family.log_density(self.y, zero, **self.given)
+            terms = at_zero + self.given.get("trials", 1) * cumulant(np, zero)
+            arrays["base_measure"] = np.array([self.repeats @ terms])
+        elif self.family.support != "real":
+            arrays["y"] = self.y.astype(int)
+        return arrays
+
     def expand(
         self,
         mean: Array,

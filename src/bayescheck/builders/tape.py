@@ -111,6 +111,11 @@ class Tape:
         import pytensor.tensor as pt
 
         trials = {"trials": self.data["trials"]} if "trials" in self.data else {}
+        if (cumulant := FAMILIES[family].cumulant) and "base_measure" in self.data:
+            terms = self.data["y"] * eta - trials.get("trials", 1) * cumulant(pt, eta)
+            self.add(self.data["repeats"] * terms)
+            self.add(self.data["base_measure"])
+            return
         name, keywords = FAMILIES[family].pymc(pt, eta, **auxiliary, **trials)
         outcome = getattr(pm, name).dist(**keywords)
         self.add(self.data["repeats"] * pm.logp(outcome, self.data["y"]))

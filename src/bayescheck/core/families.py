@@ -38,6 +38,11 @@ class Family:
     """Whether the likelihood is log-concave in all its parameters, and so has one mode."""
     precise_log_density: Callable[..., Array] | None = None
     """Stands in for SciPy's where rounding a probability to 1 would give -inf."""
+    cumulant: Callable[[Any, Tensor], Tensor] | None = None
+    """(NumPy or pytensor.tensor, η) to A(η), where log p = yη - trials·A(η) + a constant.
+
+    It spares a fast density the terms that are the same at every point.
+    """
 
     def log_density(self, y: Array, eta: Array, **given: Any) -> Array:
         if self.precise_log_density:
@@ -90,6 +95,11 @@ def _binomial_log_density(y: Array, eta: Array, trials: Array) -> Array:
     return ways + y * eta + trials * special.log_expit(-eta)
 
 
+def _softplus(xp: Any, eta: Tensor) -> Tensor:
+    # Written so that PyTensor keeps the plain log, which is three times as fast as log1p.
+    return (eta + xp.abs(eta)) / 2 + xp.log(0.5 + 0.5 * xp.exp(-xp.abs(eta))) + np.log(2)
+
+
 def _bernoulli_variance(eta: Array) -> Array:
     return special.expit(eta) * special.expit(-eta)
 
@@ -134,6 +144,7 @@ _ROWS = (
         link="logit",
         log_concave=True,
         precise_log_density=lambda y, eta: special.log_expit((2 * y - 1) * eta),
+        cumulant=_softplus,
     ),
     Family(
         "binomial",
@@ -146,6 +157,7 @@ _ROWS = (
         link="logit",
         log_concave=True,
         precise_log_density=_binomial_log_density,
+        cumulant=_softplus,
     ),
     Family(
         "categorical",
@@ -169,6 +181,7 @@ _ROWS = (
         mean=np.exp,
         link="log",
         log_concave=True,
+        cumulant=lambda xp, eta: xp.exp(eta),
     ),
     # The variance is μ + μ²/dispersion, so `dispersion` is PyMC's alpha and Stan's phi.
     Family(

@@ -38,7 +38,7 @@ def plain_blueprint(linear: Linear) -> Blueprint:
         graph,
         structure,
         by_row | _prior_arrays(linear) | blank_change(linear, structure),
-        without_rows={key: array[:1] for key, array in by_row.items()},
+        without_rows={key: array[..., :1] for key, array in by_row.items()},
         start=np.zeros(size),
         output_size=size + local + latent,
         finish=finish,
@@ -103,17 +103,15 @@ def _structure(linear: Linear) -> Structure:
 
 def _row_arrays(linear: Linear) -> dict[str, Array]:
     likelihood = linear.fixed_part
-    arrays = {
-        "design": likelihood.design,
+    # With the long axis contiguous, both products with the design run at the speed of memory.
+    arrays = likelihood.outcome_arrays() | {
+        "columns": likelihood.design.T,
         "offset": likelihood.offset,
-        "y": likelihood.y if likelihood.family.support == "real" else likelihood.y.astype(int),
-        "repeats": likelihood.repeats,
-        **{key: column.astype(int) for key, column in likelihood.given.items()},
     }
     for at, group in enumerate(linear.design.groups):
         rows = linear.rows.iloc[linear.kept[0]]
         arrays[f"factor{at}.level"] = group.index(rows).astype(int)
-        arrays[f"factor{at}.columns"] = group.matrix(rows)
+        arrays[f"factor{at}.columns"] = group.matrix(rows).T
     return arrays
 
 

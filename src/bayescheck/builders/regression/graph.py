@@ -97,10 +97,10 @@ def _observe(
     def by_row(column: Tensor) -> Tensor:
         return column[:, None] if classes else column
 
-    eta = data["design"] @ by_class(weights) + by_row(data["offset"])
+    eta = data["columns"].T @ by_class(weights) + by_row(data["offset"])
     for at, factor in enumerate(effects):
         for which, effect in enumerate(factor):
-            slope = by_row(data[f"factor{at}.columns"][:, which])
+            slope = by_row(data[f"factor{at}.columns"][which])
             eta = eta + slope * by_class(effect)[data[f"factor{at}.level"]]
     if structure.compressed:
         tape.observe_residuals(data["y"] - eta, scalars["sigma"])

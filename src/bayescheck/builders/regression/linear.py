@@ -93,11 +93,11 @@ class Linear:
 
     def columns(self, predictors: Array, ones: Array | None = None) -> tuple[Array, Array]:
         """The free columns of [1, X - centre], and what the fixed ones add to η."""
-        whole = np.empty((len(predictors), predictors.shape[1] + 1))
+        whole = np.empty((len(predictors), predictors.shape[1] + 1), order="F")
         whole[:, 0] = 1.0 if ones is None else ones
         np.subtract(predictors, whole[:, :1] * np.array(self.prior.centre), out=whole[:, 1:])
         in_order = np.array_equal(self.prior.free, np.arange(whole.shape[1]))
-        free = whole if in_order else np.ascontiguousarray(whole[:, self.prior.free])
+        free = whole if in_order else np.asfortranarray(whole[:, self.prior.free])
         return free, whole @ self.prior.fixed_weights
 
     def group_design(self, rows: pd.DataFrame) -> sparse.csr_array:
