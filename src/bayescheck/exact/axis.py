@@ -1,6 +1,7 @@
 """One axis of a quadrature grid: even steps in u, stretched to reach far tails in a few nodes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil, floor
 
 import numpy as np
@@ -41,7 +42,7 @@ class Axis:
     def __len__(self) -> int:
         return self.last - self.first + 1
 
-    @property
+    @cached_property
     def nodes(self) -> Array:
         return self.at(np.arange(len(self)))
 

@@ -13,7 +13,7 @@ from bayescheck.exact.quadrature import Function, Grid
 MOST_CELLS = 40_000_000
 MOST_REFITS = 10
 # The outermost nodes hold this share of the posterior, and may hold that once reweighted.
-RIM, RIM_REWEIGHTED = 1e-8, 1e-4
+RIM, RIM_REWEIGHTED = 1e-9, 1e-4
 
 
 def reweighted(

@@ -102,7 +102,7 @@ def fit_normals(points: Array, weights: Array) -> tuple[Array, Array, Array]:
     shares = np.prod(list(product(node_weights, repeat=size)), axis=1)
     covariances = np.tile(0.6 * np.eye(size), (len(shares), 1, 1))
     few, few_weights = systematic(weights, NODES_FOR_FITTING)
-    for terms, mass in [*[(powers[few], few_weights)] * FITTING_STEPS, *[(powers, weights)] * 3]:
+    for terms, mass in [*[(powers[few], few_weights)] * FITTING_STEPS, *[(powers, weights)] * 2]:
         # The ridge stops a normal from collapsing onto one plane of nodes.
         precisions = np.linalg.inv(covariances + 1e-3 * np.eye(size))
         pull = np.matvec(precisions, means)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from math import ceil, log, prod
+from math import log
 
 import numpy as np
 
@@ -25,7 +25,12 @@ LARGEST_ERROR = 1e-3
 DIVERGENT_SHARE = 1e-4
 # once the edge has been pushed out to this share of the mass.
 FARTHEST_SHARE = 1e-20
-WIDENING = 1.5
+# Each widening aims to lower the edge by this many nats, within these lengths in u.
+WIDENING_NATS, WIDENING = 9.0, (1.5, 9.0)
+# Past this size, a grid whose error is well within the limit is refined no further.
+LARGE_GRID = 100_000
+# Every change to a grid passes over all its nodes, however cheap the density is.
+MOST_NODES_REVISITED = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,13 +182,13 @@ def integrate(
             raise Unavailable("Quadrature found no point at which the density is finite.")
         frame = np.linalg.qr(peaks[0].frame.T, mode="r").T if whiten else np.eye(size)
         grid = _refine(_first_grid(density, peaks, frame, watch), density, aim or AIMS[size])
-    if _ends_at_a_cliff(grid):
-        raise Unavailable("The posterior's tails reach beyond the range of floating point.")
     if not grid.error <= LARGEST_ERROR:
         raise Unavailable(
             f"Quadrature failed its error check: within its budget the error may be "
             f"{grid.error:.2g} sd, and {LARGEST_ERROR:g} is allowed."
         )
+    if _ends_at_a_cliff(grid):
+        raise Unavailable("The posterior's tails reach beyond the range of floating point.")
     return grid
 
 
@@ -205,9 +210,10 @@ class _Metered:
 
     function: Function
     left: int
+    revisits_left: int = MOST_NODES_REVISITED
 
     def __call__(self, points: Array) -> Array:
-        if len(points) > self.left:
+        if len(points) > self.left or self.revisits_left < 0:
             raise _OverBudgetError(
                 "Quadrature spent its budget before it had covered the posterior."
             )
@@ -228,19 +234,18 @@ def _first_grid(density: _Metered, peaks: list[Peak], frame: Array, watch: Funct
 
 def _filled(grid: Grid, density: _Metered) -> Grid:
     missing = np.isnan(grid.log_density)
-    if missing.any():
-        grid.log_density[missing] = density(grid.all_points[missing.ravel()])
+    grid.log_density[missing] = density(grid.all_points[missing.ravel()])
+    density.revisits_left -= missing.size
     return grid
 
 
 def _with_axis(grid: Grid, at: int, axis: Axis, density: _Metered) -> Grid:
-    """Replace an axis by a wider, narrower or halved one. Known nodes are not evaluated again."""
+    """Replace an axis by a wider or a halved one. Known nodes are not evaluated again."""
     old = grid.axes[at]
     axes = (*grid.axes[:at], axis, *grid.axes[at + 1 :])
     places = np.arange(old.first, old.last + 1) * round(old.step / axis.step) - axis.first
-    inside = (places >= 0) & (places < len(axis))
     heights = np.full([*map(len, axes)], np.nan)
-    np.moveaxis(heights, at, 0)[places[inside]] = np.moveaxis(grid.log_density, at, 0)[inside]
+    np.moveaxis(heights, at, 0)[places] = np.moveaxis(grid.log_density, at, 0)
     return _filled(replace(grid, axes=axes, log_density=heights), density)
 
 
@@ -248,10 +253,15 @@ def _widen(grid: Grid, density: _Metered, negligible: float) -> Grid:
     while True:
         before = grid
         for at, axis in enumerate(grid.axes):
-            ends = grid.profile(at)[:, [0, -1]]
+            profile = grid.profile(at)
+            ends = profile[:, [0, -1]]
             is_open = (ends.max(axis=0) > negligible) & (ends[0] > FARTHEST_SHARE)
+            # However little lies on an edge, there is more beyond it if the mass is still rising.
+            fall = np.log(profile[0, [1, -2]] / ends[0]) / axis.step
+            is_open |= fall < 0
             if is_open.any():
-                more = is_open * ceil(WIDENING / axis.step)
+                length = np.where(fall > 0, WIDENING_NATS / fall, 0).clip(*WIDENING)
+                more = is_open * np.ceil(length / axis.step).astype(int)
                 grid = _with_axis(grid, at, axis.widened(*more.tolist()), density)
         if grid is before:
             return grid
@@ -265,7 +275,7 @@ def _refine(grid: Grid, density: _Metered, aim: float) -> Grid:
         worst = np.flatnonzero(errors >= errors.max() * 0.99)
         at = int(max(worst, key=lambda axis: grid.axes[axis].step))
         too_long = 2 * len(grid.axes[at]) > MOST_NODES_ON_AN_AXIS
-        if too_long or prod(grid.log_density.shape) > density.left:
+        if too_long or (grid.mass.size > LARGE_GRID and errors.max() < LARGEST_ERROR / 2):
             break
         try:
             grid = _widen(

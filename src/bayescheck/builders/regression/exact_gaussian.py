@@ -149,7 +149,7 @@ class GaussianRegression(Conditional):
         return self._with_groups(columns, linear.rows), known - linear.y
 
     def leave_one_out(self, scalars: Scalars, positions: Array) -> Array:
-        """Without row i its residual is eᵢ / (1 - hᵢ), of variance σ² / (1 - hᵢ), at leverage hᵢ."""
+        """Without row i its residual is eᵢ / (1 - hᵢ), of variance σ² / (1 - hᵢ)."""
         columns, shift = self._training
         residuals, variances = self._project(scalars, columns[positions], shift[positions])
         noise = scalars["sigma"][:, None] ** 2

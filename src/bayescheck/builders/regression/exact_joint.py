@@ -24,7 +24,7 @@ from bayescheck.exact.quadrature import require_budget
 
 # Nodes times distinct rows.
 BUDGET = 30_000_000
-SUBSETS_TRIED, SUBSETS_CLIMBED = 200, 10
+SUBSETS_TRIED, SUBSETS_CLIMBED = 100, 8
 LOG_CONCAVE_PRIORS = {"Flat", "Normal", "Laplace", "Logistic"}
 
 
@@ -158,18 +158,20 @@ class _Joint:
 
     def starts(self) -> Array:
         """Every choice, for each parameter, between following the data and following its prior."""
-        linear, data = self.linear, self.linear.fixed_part
-        fitted = self._start(self._least_squares(self._working_outcome))
+        linear, data, size = self.linear, self.linear.fixed_part, len(self.weights)
+        fitted = self._start(self._least_squares(np.full(size, np.nan)))
         concave = all(weight.prior.name in LOG_CONCAVE_PRIORS for weight in self.weights)
         if concave and data.family.log_concave and not linear.prior.free_scalars:
             return np.array([fitted, np.zeros(len(fitted))])
         free = [*self.weights, *linear.prior.free_scalars]
-        medians = [prior_start(parameter, at) for parameter, at in zip(free, fitted, strict=True)]
-        corners = np.array(list(product(*zip(fitted, medians, strict=True))))
-        # Noise as wide as the misfit lets the weights stay near their priors.
-        starts = [*corners, *map(self._start, self._values(corners)[0])]
-        if data.family.name == "student_t" and self.weights:
-            starts += self._subset_starts()
+        medians = np.array(list(map(prior_start, free, fitted)))
+        typical = [np.nan if w.prior.is_flat else w.prior.quantile(0.5) for w in self.weights]
+        starts: list[Any] = []
+        for pinned in np.array(list(product(*((np.nan, at) for at in typical)))):
+            start = self._start(self._least_squares(pinned))
+            starts += product(*([at] for at in start[:size]), *np.c_[start, medians][size:])
+            if data.family.name == "student_t" and np.isnan(pinned).any():
+                starts += self._subset_starts(pinned)
         return np.array(starts)
 
     @cached_property
@@ -182,15 +184,19 @@ class _Joint:
             )
         if data.family.link == "log":
             return np.log(data.y + 0.5) - data.offset
-        return np.zeros(len(data.y)) if self.linear.has_classes else data.y - data.offset
+        return data.y - data.offset
 
-    def _least_squares(self, outcome: Array, rows: Array | slice = slice(None)) -> Array:
-        data = self.linear.fixed_part
+    def _least_squares(self, pinned: Array, rows: Array | slice = slice(None)) -> Array:
+        """`pinned`, with its NaNs fitted to the rows."""
+        data, fitted, weights = self.linear.fixed_part, np.isnan(pinned), np.nan_to_num(pinned)
+        if self.linear.has_classes:
+            return weights
         root = np.sqrt(data.repeats[rows])
-        design = data.design[rows] * root[:, None]
+        outcome = (self._working_outcome[rows] - data.design[rows] @ weights) * root
+        design = data.design[rows][:, fitted] * root[:, None]
         lengths = np.maximum(np.linalg.norm(design, axis=0), 1e-150)
-        weights = np.linalg.lstsq(design / lengths, outcome[rows] * root)[0] / lengths
-        return np.repeat(weights, self.linear.width)
+        weights[fitted] = np.linalg.lstsq(design / lengths, outcome)[0] / lengths
+        return weights
 
     def _start(self, weights: Array, sigma: float | None = None) -> Array:
         """Coordinates near these weights, with scalars that suit them."""
@@ -205,14 +211,12 @@ class _Joint:
             ]
         )
 
-    def _subset_starts(self) -> list[Array]:
+    def _subset_starts(self, pinned: Array) -> list[Any]:
         """Under heavy-tailed noise any cluster of rows can hold a peak: fit a few rows exactly."""
         data, outcome = self.linear.fixed_part, self._working_outcome
         rng = np.random.default_rng(0)
-        subsets = np.unique(
-            rng.integers(len(outcome), size=(SUBSETS_TRIED, len(self.weights))), axis=0
-        )
-        fits = np.array([self._least_squares(outcome, rows) for rows in subsets])
+        subsets = rng.integers(len(outcome), size=(SUBSETS_TRIED, np.isnan(pinned).sum()))
+        fits = np.array([self._least_squares(pinned, rows) for rows in np.unique(subsets, axis=0)])
         etas = fits @ data.design[:: len(outcome) // 500 + 1].T
         near = np.quantile(np.abs(outcome[:: len(outcome) // 500 + 1] - etas), 0.25, axis=1)
         near = np.maximum(near, 1e-6 * self.linear.prior.unit)
