@@ -67,7 +67,7 @@ class Study:
             for grade, phrase in _PHRASES.items()
             if grade in by_grade
         ]
-        sentence = "; ".join(clauses) + "." if clauses else "No method applies to this model."
+        sentence = "; ".join(clauses) + "." if clauses else _nothing_applies(list(self.results))
         if len(self.results) > 1 and self.reference is None:
             sentence += " There is no reference, so each method is judged on its own."
         return sentence[0].upper() + sentence[1:]
@@ -80,6 +80,10 @@ _PHRASES = {
     "untrusted": "do not trust {}",
     "failed": "there is no result from {}",
 }
+
+
+def _nothing_applies(labels: list[str]) -> str:
+    return f"There is no result: {_and(labels)} cannot be used on this model."
 
 
 def _and(names: list[str]) -> str:
