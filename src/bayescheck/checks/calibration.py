@@ -163,17 +163,17 @@ class CalibrationRecord:
         if (seen := self.detectable) is None:
             return ""
         return (
-            f"A correct method fails at most {FALSE_ALARM:.0%} of the time. With {len(self.ranks):,} "
-            f"replicates the test finds, four times in five, a steady bias of {seen['bias']:.2f} sd "
-            f"or sds off by a factor of {seen['sd_ratio']:.2f}. It may miss smaller errors, and "
-            "errors on tables that the prior rarely gives, which may include yours."
+            f"A correct method fails at most {FALSE_ALARM:.0%} of the time. With "
+            f"{len(self.ranks):,} replicates the test finds, four times in five, a steady bias of "
+            f"{seen['bias']:.2f} sd or sds off by a factor of {seen['sd_ratio']:.2f}. It may miss "
+            "smaller errors, and errors on tables that the prior rarely gives, as yours may be."
         )
 
     def _judge_ranks(self) -> Verdict:
         failed = self._table[~self._table["passed"]]
         if len(failed):
-            # Ranks that pile up at one end also fail in width and shape; the smallest p tells most.
-            row = failed.iloc[int(np.argmin(failed["p"]))]
+            # The p-values of gross faults all round to zero, so their sizes choose among them.
+            row = failed.iloc[int(np.argmax(np.maximum(*_sizes(failed))))]
             share = f"{len(failed):,} of {len(self._table):,} quantities fail"
             return Verdict(
                 "untrusted",
@@ -202,8 +202,14 @@ class CalibrationRecord:
         )
 
 
+def _sizes(figures: pd.DataFrame | pd.Series) -> tuple[Array, Array]:
+    """Of the bias and of the error in width, in a unit in which they are equally easy to see."""
+    return np.abs(figures["bias"]), sqrt(2) * np.abs(np.log(figures["width"]))
+
+
 def _fault(row: pd.Series) -> str:
-    if row["p_bias"] <= min(row["p_width"], FALSE_ALARM) and row["p_bias"] < row["p_shape"] ** 0.5:
+    bias, width = _sizes(row)
+    if row["p_bias"] < FALSE_ALARM and bias >= width:
         side = "high" if row["bias"] > 0 else "low"
         return f"The draws of {row.name} are about {abs(row['bias']):.2f} sd too {side}"
     if row["p_width"] < FALSE_ALARM:
