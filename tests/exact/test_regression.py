@@ -271,7 +271,7 @@ def test_predictions_few_components_keep_the_interval(target, tolerance):
     far = 1e6
     for rows, column, unit in (origin, 0, 1), (origin.assign(a=far), 1, far):
         latent = exact.predictive(rows)
-        assert len(latent.mean) <= 40
+        assert len(latent.mean) <= 60
         z = (unit * exact.quantiles(LEVELS)[:, column] - latent.mean) / np.sqrt(latent.variance)
         reached = latent.weights[:, 0] @ special.ndtr(z)
         assert_allclose(special.ndtri(reached), special.ndtri(LEVELS), atol=tolerance)
@@ -322,3 +322,24 @@ def test_many_distinct_rows_are_refused_before_any_work():
     target = Regression("y ~ a + b", family="poisson").bind(many.assign(y=rng.poisson(2, 5000)))
     with pytest.raises(Unavailable, match="too large"):
         target.exact()
+
+
+def test_flat_priors_predict_students_t_far_into_the_tails(table):
+    few = table[:12]
+    exact = (
+        Regression("y ~ 1", priors={"intercept": "Flat()", "sigma": "HalfFlat()"}).bind(few).exact()
+    )
+    latent = exact.predictive(few[:1])
+    truth = stats.t(10, few.y.mean(), np.sqrt(few.y.var() * 11 / 10 * (1 + 1 / 12)))
+    points = truth.ppf([1e-6, 0.01, 0.3, 0.9])
+    sds = np.sqrt(latent.variance + latent.given["sigma"] ** 2)
+    found = latent.weights[:, 0] @ stats.norm.pdf(points, latent.mean, sds)
+    assert_allclose(found, truth.pdf(points), rtol=1e-6)
+
+
+def test_a_cloud_of_points_keeps_the_interval(table):
+    exact = Regression("y ~ b", priors={"coef": "HalfNormal(1)"}).bind(table).exact()
+    latent = exact.predictive(pd.DataFrame({"b": [0.0, 1e6]}))
+    assert latent.variance is None
+    found = np.quantile(latent.mean, LEVELS, axis=0) / [1, 1e6]
+    assert np.abs((found - exact.quantiles(LEVELS)[:, :2]) / exact.moments()[1][:2]).max() < 0.05

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.posterior import ExactPosterior
@@ -17,15 +17,14 @@ from bayescheck.errors import Unavailable
 from bayescheck.exact.batches import batches
 from bayescheck.exact.leave_one_out import reweighted
 from bayescheck.exact.marginal import Marginal, marginal, sample
-from bayescheck.exact.mixtures import mixture_quantile, systematic, thin
+from bayescheck.exact.mixtures import mixture_quantile
 from bayescheck.exact.quadrature import MOST_DIMENSIONS, MOST_NODES, Function, Grid, integrate
+from bayescheck.exact.short_rule import shorten
 
 type Scalars = Mapping[str, Array]
 """Every scalar by name, fixed ones too, with one value for each node."""
 
 PROBED_COLUMNS = 16
-CANDIDATE_NODES = 1500
-RULE_TOLERANCE, MOMENT_EMPHASIS = 1e-4, 1e3
 # Up to this many nodes times columns, quantiles use every node.
 CELLS_WITHOUT_THINNING = 200_000
 
@@ -220,43 +219,12 @@ class ConditionalGaussian(ExactPosterior):
         means = np.hstack([own[0], eta, eta, np.zeros_like(scales)])
         noise = scalars["sigma"][:, None] ** 2
         variances = np.hstack([own[1], eta_variance, eta_variance + noise, scales**2])
-        few, few_weights = systematic(self._weights, CANDIDATE_NODES)
-        features = _features(self.grid, means, variances, few, few_weights)
-        nodes = np.arange(len(means))
-        goal = sum(self._weights[at] @ features(nodes[at]) for at in batches(len(nodes), 300))
-        chosen, weights = thin(few_weights, features(few), np.asarray(goal), RULE_TOLERANCE)
-        return self._points[few[chosen]], weights
+        chosen, weights = shorten(self.grid, means, variances)
+        return self._points[chosen], weights
 
 
 def _column(at: int) -> Function:
     return lambda points: points[:, at]
-
-
-def _features(grid: Grid, means: Array, variances: Array, few: Array, weights: Array) -> Function:
-    """From nodes to each quantity's CDF at some points, and its moments with far more emphasis."""
-    mean, sd = grid.moments(means, variances)
-    varies = sd > 1e-10 * np.abs(np.nan_to_num(mean))
-    means, sds, mean, sd = means[:, varies], np.sqrt(variances[:, varies]), mean[varies], sd[varies]
-    points = [
-        np.quantile(
-            means[few] + z * sds[few],
-            special.ndtr(z / 2),
-            0,
-            weights=weights,
-            method="inverted_cdf",
-        )
-        for z in (-2.3, -1.0, 1.0, 2.3)
-    ]
-
-    def features(nodes: Array) -> Array:
-        centres, widths = means[nodes], sds[nodes]
-        with np.errstate(all="ignore"):
-            standard = (centres - mean) / sd
-            moments = MOMENT_EMPHASIS * np.hstack([standard, standard**2 + (widths / sd) ** 2])
-            cdfs = [special.ndtr((point - centres) / widths) for point in points]
-        return np.nan_to_num(np.hstack([moments, *cdfs]))
-
-    return features
 
 
 def prior_start(scalar: Parameter, otherwise: float) -> float:

@@ -46,7 +46,7 @@ def reweighted(
         doubtful[batch] = np.exp(terms[rim] + scores[batch]).sum(axis=0) > RIM_REWEIGHTED
     if doubtful.sum() > MOST_REFITS:
         return None
-    for row in np.flatnonzero(doubtful):
+    for row in np.flatnonzero(doubtful).tolist():
 
         def removal(points: Array, row: int = row) -> Array:
             return -log_predictive(points, np.array([row]))[:, 0]

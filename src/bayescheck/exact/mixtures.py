@@ -40,35 +40,18 @@ def mixture_quantile(weights: Array, means: Array, sds: Array, probability: floa
     return sign * point
 
 
-def thin(weights: Array, features: Array, means: Array, tolerance: float) -> tuple[Array, Array]:
-    """A few of the nodes, with positive weights under which the features have these means.
-
-    By Carathéodory's theorem, r independent features need only r + 1 nodes. Non-negative least
-    squares finds them.
-    """
-    root, emphasis = np.sqrt(weights), 1 / tolerance
-    scaled = root[:, None] * np.column_stack([np.full(len(root), emphasis), features])
-    basis, singular, directions = np.linalg.svd(scaled, full_matrices=False)
-    needed = singular > tolerance
-    goal = directions[needed] @ np.r_[emphasis, means] / singular[needed]
-    solution, _ = optimize.nnls(basis[:, needed].T, goal, maxiter=100 * len(goal) + len(root))
-    chosen = np.flatnonzero(solution)
-    thinned = solution[chosen] * root[chosen]
-    return chosen, thinned / thinned.sum()
-
-
 def normals_like(
     quantile: Callable[[Array], Array], link: Callable[[Array], Array], mean: float, sd: float
 ) -> tuple[Array, Array, Array]:
     """Weights, means and sds of normals with these quantiles, and this mean and sd of link(x)."""
-    scores = np.linspace(-4.2, 4.2, 29)
+    scores = np.linspace(-4.2, 4.2, 57)
     levels = special.ndtr(scores)
     points = quantile(levels)
     usable = np.isfinite(points) & (np.diff(points, prepend=-np.inf) > 0)
     points, levels = points[usable], levels[usable]
-    gaps = np.gradient(points)
-    means, sds = np.tile(points, 3), np.concatenate([gaps, 1.5 * gaps, 3 * gaps])
-    emphasis = (levels * (1 - levels)) ** -0.5
+    widths = np.outer([0.7, 1.5, 3, 6], np.gradient(points))
+    means, sds = np.tile(points, len(widths)), widths.ravel()
+    emphasis = (levels * (1 - levels) + 1e-3) ** -0.5
     cdf = special.ndtr((points[:, None] - means) / sds) * emphasis[:, None]
     nodes, node_weights = normal_rule(40)
     standard = (link(means + np.outer(nodes, sds)) - mean) / sd

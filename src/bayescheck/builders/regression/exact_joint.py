@@ -222,7 +222,8 @@ class _Joint:
         near = np.maximum(near, 1e-6 * self.linear.prior.unit)
         candidates = np.array(list(map(self._start, fits, near)))
         sigmas = np.broadcast_to(self._values(candidates)[1]["sigma"], len(fits))
-        order, chosen = np.argsort(-self.log_density(candidates)), []
+        order = np.argsort(-self.log_density(candidates))
+        chosen: list[Array] = []
         while len(order) and len(chosen) < SUBSETS_CLIMBED:
             best, order = order[0], order[1:]
             chosen.append(candidates[best])
