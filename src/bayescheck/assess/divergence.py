@@ -56,7 +56,8 @@ def with_divergences[R: Result](results: Mapping[str, R], reference: str | None)
     log_evidence = None if standard.exact is None else standard.exact.log_evidence
     theirs, changed = frame.moments(standard), {}
     for label in others:
-        result, figures = results[label], {}
+        result = results[label]
+        figures: dict[str, float] = {}
         if theirs is not None and (ours := frame.moments(result.posterior)) is not None:
             figures |= {
                 "kl_to_reference": _divergence(ours, theirs),

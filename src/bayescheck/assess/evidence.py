@@ -70,13 +70,13 @@ def bridge(evaluate: Evaluate, points: Array, rng: np.random.Generator) -> Evide
     def sides(log_evidence: float) -> tuple[Array, Array]:
         return special.expit(at_gaussian - log_evidence), special.expit(log_evidence - at_posterior)
 
+    def imbalance(log_evidence: float) -> float:
+        own, chained = sides(log_evidence)
+        return float(own.mean() - chained.mean())
+
     ratios = np.concatenate([at_gaussian, at_posterior])
     ratios = ratios[np.isfinite(ratios)]
-    log_evidence = optimize.brentq(
-        lambda at: np.subtract(*(side.mean() for side in sides(at))),
-        ratios.min() - 50,
-        ratios.max() + 50,
-    )
+    log_evidence = optimize.brentq(imbalance, ratios.min() - 50, ratios.max() + 50)
     own, chained = sides(log_evidence)
     with np.errstate(all="ignore"):
         ess = float(array_stats.ess(chained.reshape(chains, -1), method="mean"))

@@ -1,4 +1,4 @@
-"""Leave-one-out scores: exact where they can be, else by PSIS, and by refitting where that fails."""
+"""Leave-one-out scores: exact where they can be, else by PSIS, refitting where that fails."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from bayescheck.progress import progress
 
 type Refit = Callable[[DeclaredTarget], Result]
 
+TRUSTED = Verdict("trusted")
 MOST_WEIGHTED_ROWS = 5_000
 # Of a larger table: the worst-fitted rows, which are the likeliest to sway it, and a random few.
 SURPRISING_ROWS, SAMPLED_ROWS = 300, 2_000
@@ -80,7 +81,7 @@ class LeftOut:
     pareto_k: Array | None = None
     refitted: int = 0
     sampling_error: float | None = None
-    verdict: Verdict = Verdict("trusted")
+    verdict: Verdict = TRUSTED
     notes: tuple[str, ...] = ()
 
 
@@ -175,7 +176,7 @@ def _refitted(result: Result, doubtful: Array, refit: Refit, budget: int) -> Arr
 
 def _verdict(unmended: int, budget: int) -> Verdict:
     if not unmended:
-        return Verdict("trusted")
+        return TRUSTED
     remedy = (
         "refitting gave no sound result; raise any time limit, or use firmer priors"
         if budget

@@ -24,7 +24,7 @@ COPIES = 4
 MOST_KEPT_CELLS = 250_000_000
 HIGHEST_RELIABLE_K = 0.7
 # Weights this even are reliable whatever their Pareto k, which only describes the tail's shape.
-EVEN_WEIGHTS = 0.5
+EVEN_WEIGHTS = 0.9
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,9 +73,9 @@ def score(
             "bic": count * log(rows) - 2 * height,
         }
     except Unavailable as reason:
-        notes.append(f"No AIC or BIC, since {reason}.")
+        notes += [f"No AIC or BIC, since {reason}."] * (not target.models_inputs)
     verdict = worst([result.verdict, verdict])
-    return Standing(name, result, verdict, scores, figures, tuple(notes), left.pareto_k)
+    return Standing(name, result, verdict, scores, figures, (*result.notes, *notes), left.pareto_k)
 
 
 def _loo_figures(left: LeftOut, rows: int) -> Json:
@@ -117,13 +117,13 @@ def _modelled_inputs(target: DeclaredTarget) -> frozenset[tuple[str, str]]:
 
 
 def _without_joint_figures(models: Sequence[Standing]) -> list[Standing]:
-    """A model of y and x together has an evidence for both, which only its like can be set beside."""
+    """A model of both y and x has an evidence that compares only with its like's."""
     alike = len({_modelled_inputs(model.result.declared) for model in models}) == 1
     kept = []
     for model in models:
         if model.result.declared.models_inputs and model.figures:
             model = _with(model, dic=None, p_dic=None)
-            note = "It models its features too, but is scored on p(y | x) alone, and has no DIC."
+            note = "It is scored on p(y | x), but models its features too: no AIC, BIC or DIC."
             if not alike:
                 model = _with(model, log_evidence=None, log_evidence_se=None, evidence_basis=None)
                 note += " Its evidence covers those features, so it has no Bayes factor here."

@@ -102,7 +102,7 @@ class Standings:
             else f"Only {best.name} has a score"
         ]
         if close := [model.name for model in rest if not model.is_clearly_worse]:
-            sentences.append(f"The rows cannot tell it from {', '.join(close)}")
+            sentences.append(f"Too close to call: {', '.join(close)}")
         if worse := [model.name for model in rest if model.is_clearly_worse]:
             sentences.append(f"Clearly worse: {', '.join(worse)}")
         if doubtful := [model.name for model in self.models if model.verdict != "trusted"]:

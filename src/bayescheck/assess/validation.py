@@ -61,8 +61,9 @@ class Validation:
         every = np.arange(len(self.unit))
         if self.scheme == "bootstrap":
             for _ in range(self.folds):
-                copies = np.bincount(rng.integers(units, size=units), minlength=units)[self.unit]
-                yield np.repeat(every, copies), every[copies == 0]
+                # A row drawn twice is fitted once: a flexible model takes repeats for zero noise.
+                in_bag = np.isin(self.unit, rng.integers(units, size=units))
+                yield every[in_bag], every[~in_bag]
         elif self.scheme == "rolling":
             for block in np.array_split(np.arange(units - units // 2, units), self.folds):
                 yield every[self.unit < block[0]], every[np.isin(self.unit, block)]

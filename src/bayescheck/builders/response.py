@@ -166,7 +166,7 @@ class Response:
         offsets = self.offsets(rows)
         if self.family.link == "log":
             return float(np.log(y.sum() + 0.5) - np.logaddexp.reduce(offsets))
-        return -float(offsets.mean())
+        return 0.0 - float(offsets.mean())
 
     def auxiliary(self, stated: Mapping[str, Prior], unit: float) -> tuple[Parameter, ...]:
         """The family's own parameters, under stated or default priors.

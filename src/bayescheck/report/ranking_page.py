@@ -141,13 +141,12 @@ def _pareto(models: list[Standing]) -> Figure | None:
         for at, model in enumerate(weighted):
             assert model.pareto_k is not None
             k = model.pareto_k[np.isfinite(model.pareto_k)]
-            colours = np.where(k < HIGHEST_RELIABLE_K, CLOSE, WORSE)
-            axes.scatter(k, at + rng.uniform(-0.25, 0.25, len(k)), 7, colours, linewidths=0)
+            axes.scatter(k, at + rng.uniform(-0.25, 0.25, len(k)), 7, CLOSE, linewidths=0)
         axes.axvline(HIGHEST_RELIABLE_K, color=GREY, linewidth=0.8, linestyle="dashed")
         axes.set_xlabel("Pareto k of each row")
         _name_rows(axes, weighted)
     caption = (
-        "A row right of the dashed line sways the fit too much to be left out by reweighting. "
-        "The notes say where a model was refitted instead."
+        "A row right of the dashed line sways the fit too much to be left out by reweighting, "
+        "unless its weights are all but equal. The notes say where a model was refitted instead."
     )
     return Figure(figure, caption, "pareto-k")

@@ -73,6 +73,8 @@ def render(study: Study, *, notes: bool = True) -> RenderableType:
         text(f"{rows}seed {study.seed}", "dim"),
     ]
     parts += ["", text(study.answer, "bold"), "", _verdicts(study)]
+    if divergences := _divergences(study):
+        parts.append(text(f"KL to / from the reference, as Gaussians: {divergences}", "dim"))
     reasons = [
         (label, reason) for label, result in study.results.items() for reason in result.reasons
     ]
@@ -126,6 +128,14 @@ def _verdicts(study: Study) -> Table:
             text(label), text(result.verdict, STYLES.get(result.verdict, "")), *map(text, cells)
         )
     return table
+
+
+def _divergences(study: Study) -> str:
+    return ", ".join(
+        f"{label} {figures['kl_to_reference']:,.2f} / {figures['kl_from_reference']:,.2f}"
+        for label, result in study.results.items()
+        if "kl_to_reference" in (figures := result.diagnostics)
+    )
 
 
 def _parameters(study: Study, best: Result) -> list[RenderableType]:

@@ -114,7 +114,7 @@ def rank(
     def standing(name: str) -> Standing:
         result, target = entries[name], common.targets[name]
         if not (isinstance(result, Result) and result.target is target):
-            result = _fit(target, method, settings)
+            result = _fit(target, method, settings, noted=True)
         # Whatever was too hard for importance on all the rows will be so on most of them.
         again = "nuts" if method == "auto" and result.method == "nuts" else method
         return score(
@@ -122,7 +122,7 @@ def rank(
             result,
             common.positions[name],
             Workspace(result.target, settings.seed, settings.deadline),
-            lambda part: _fit(part, again, settings),
+            lambda part: _fit(part, again, settings, noted=False),
             max_refits,
             plan,
         )
@@ -140,9 +140,9 @@ def rank(
     )
 
 
-def _fit(target: DeclaredTarget, method: MethodLike, settings: Settings) -> Fit:
+def _fit(target: DeclaredTarget, method: MethodLike, settings: Settings, *, noted: bool) -> Fit:
     run, attempt = first_attempt(target, choose(method, target), settings, shared=False)
-    return run.to_fit(run.judged(attempt, None), noted=True)
+    return run.to_fit(run.judged(attempt, None), noted=noted)
 
 
 def _by_name(models: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:

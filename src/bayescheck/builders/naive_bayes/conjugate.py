@@ -17,7 +17,7 @@ from bayescheck.core.predictive import Latent
 
 @dataclass(frozen=True, eq=False)
 class Conjugate:
-    """A Dirichlet on each simplex; σ² ~ InverseGamma(shape, rate), μ ~ Normal(mean, σ²/strength)."""
+    """Dirichlet simplexes; σ² ~ InverseGamma(shape, rate), μ ~ Normal(mean, σ²/strength)."""
 
     features: Features
     concentration: Array
@@ -148,7 +148,7 @@ class NaiveBayesPosterior(ExactPosterior):
         return special.log_softmax(log_joint, axis=1)[every, y]
 
     def _log_joint(self, rows: pd.DataFrame) -> Array:
-        """log E[p(y, x)], (rows, classes). The factors are independent, so each is averaged alone."""
+        """log E[p(y, x)], (rows, classes). The factors are independent, so averaged apart."""
         own = self.posterior
         chances = own.concentration / self.features.totals(own.concentration)
         log_joint = self.features.indicators(rows) @ np.log(chances)

@@ -1,4 +1,4 @@
-"""The log density on sufficient statistics. One graph serves every number of classes and features."""
+"""The log density on sufficient statistics. One graph serves any classes and features."""
 
 from collections.abc import Mapping
 

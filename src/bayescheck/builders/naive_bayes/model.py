@@ -31,7 +31,7 @@ class NaiveBayes(Model):
     class_alpha: PositiveFloat | None = None
 
     def __init__(self, formula: str | None = None, **keywords: Any) -> None:
-        super().__init__(**keywords, **({} if formula is None else {"formula": formula}))
+        super().__init__(**keywords | ({} if formula is None else {"formula": formula}))
 
     @field_validator("formula")
     @classmethod

@@ -32,7 +32,7 @@ class Priors:
         features: Features,
         data: Statistics,
     ) -> "Priors":
-        """By default σ² has the pooled variance within classes as its mean, and infinite variance."""
+        """By default σ² has a heavy tail, and the pooled variance within classes as its mean."""
         keys = [f"{kind}[{name}]" for name in features.numbers for kind in FORMS]
         for key, prior in stated.items():
             if key not in (*keys, *FORMS) or not keys:

@@ -171,11 +171,8 @@ class NaiveBayesTarget(DeclaredTarget):
     def exact(self) -> NaiveBayesPosterior:
         return NaiveBayesPosterior(self.prior, self.statistics, self.table.frame, self.y)
 
-    def maximum_likelihood(self) -> tuple[float, int]:
-        raise Unavailable("its likelihood covers the features as well")
-
     def probes(self, values: Array) -> dict[str, Array]:
-        """Log odds have heavy tails wherever a count is near zero, so only parameters are graded."""
+        """None, since log odds have heavy tails wherever a count is near zero."""
         return {}
 
     def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
@@ -201,7 +198,7 @@ class NaiveBayesTarget(DeclaredTarget):
 
     def log_priors(self, values: Array) -> dict[str, Array]:
         (table, mu, sigma), prior = self.features.split(values), self.prior
-        # Every simplex of a kind has one concentration a, so its constant is Γ(size · a) / Γ(a)ˢⁱᶻᵉ.
+        # Each cell takes its share of the simplex's constant, Γ(Σ α) / ∏ Γ(α).
         alpha, totals = prior.concentration, self.features.totals(prior.concentration)
         constants = special.gammaln(totals) * alpha / totals - special.gammaln(alpha)
         cells = (constants + (alpha - 1) * np.log(np.maximum(table, LEAST_CHANCE))).sum(axis=2)
