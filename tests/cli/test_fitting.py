@@ -154,3 +154,12 @@ def test_a_command_imports_only_what_it_needs(words, unwanted, folder):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported
     assert not imported & unwanted
+
+
+@pytest.mark.parametrize(
+    "line", ['family =\xa0"normal"', "coef[x] = 1", "family = “normal”", 'a = "']
+)
+def test_a_line_that_is_not_toml_is_quoted(line, run, folder):
+    with (folder / "line.toml").open("a", encoding="utf-8") as file:
+        file.write(line)
+    assert f"The line {line!r} is not valid TOML" in run("fit line.toml").err

@@ -164,3 +164,14 @@ def test_a_gaussian_process_gives_its_own_predictions_and_their_covariance():
     assert row.difference == pytest.approx(second - first, abs=1e-9)
     error = 4 * 2.7 * sd / np.sqrt(averaging.MOST_JOINT_DRAWS)
     assert row.difference_upper == pytest.approx(second - first + 1.96 * sd, abs=error)
+
+
+def test_a_classifier_with_optional_features(trial):
+    data = trial.assign(x=trial.x.mask(trial.index % 7 == 0) / 10)
+    fit = bc.fit(bc.NaiveBayes("kind ~ x + arm"), data, "exact", seed=1)
+    table = fit.effects("arm").table()
+    assert table["mean"].groupby("arm").sum().tolist() == pytest.approx([1, 1, 1])
+    assert len(fit.plot_band("x").axes[0].lines[0].get_xdata()) == 200
+    chances, count = fit.predict(data[:2]).to_numpy(), 8000
+    shares = [np.bincount(row.astype(int)) / count for row in fit.predict_draws(data[:2], count).T]
+    assert np.array(shares) == pytest.approx(chances, abs=4 * 0.5 / count**0.5)

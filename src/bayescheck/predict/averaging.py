@@ -18,7 +18,7 @@ from bayescheck.predict.pieces import (
     piece_rows,
     predictors_a_row,
 )
-from bayescheck.predict.settings import with_each
+from bayescheck.predict.settings import counts_trials, with_each
 from bayescheck.progress import progress
 
 # Rows × values evaluated at every draw. A GP draws them jointly, at a cubic cost.
@@ -101,8 +101,8 @@ def _population(result: Result, of: str) -> tuple[pd.DataFrame, Array]:
     frame, sizes = target.table.frame, None
     if target.family.support == "successes":
         sizes = target.latent(result.posterior.draws[:1], frame).given["trials"]
-    unread = (of, *target.optional_inputs) if sizes is not None else (of,)
-    rows, place = distinct(frame[[name for name in target.inputs if name not in unread]])
+    others = [name for name in target.inputs if name != of and not counts_trials(target, name)]
+    rows, place = distinct(frame[others])
     totals = np.bincount(place, sizes)
     return rows, totals / totals.sum()
 

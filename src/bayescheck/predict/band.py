@@ -12,6 +12,7 @@ from bayescheck.predict.compress import spread_out
 from bayescheck.predict.pieces import latents
 from bayescheck.predict.prediction import Prediction
 from bayescheck.predict.settings import (
+    counts_trials,
     evenly,
     has_levels,
     input_column,
@@ -59,7 +60,7 @@ def band(
         values = values[values.isin(column.value_counts().index[:MOST_LEVELS])]
     else:
         values = evenly(column, points).drop_duplicates()
-        if along in target.optional_inputs:
+        if counts_trials(target, along):
             values = values.round().drop_duplicates()
     rows = with_each(row, values)
     table = prediction.at(rows)

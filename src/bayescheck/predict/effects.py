@@ -16,7 +16,14 @@ from bayescheck.predict.averaging import averaged
 from bayescheck.predict.band import outcome_label
 from bayescheck.predict.draws import generator
 from bayescheck.predict.prediction import LOCATIONS, cautions, without_moments
-from bayescheck.predict.settings import evenly, has_levels, input_column, levels_of, typed
+from bayescheck.predict.settings import (
+    counts_trials,
+    evenly,
+    has_levels,
+    input_column,
+    levels_of,
+    typed,
+)
 
 MOST_VALUES = 1_000
 # A numeric predictor with more distinct values than this gets a grid of about as many.
@@ -78,7 +85,7 @@ def _values(
 ) -> tuple[pd.Series, int]:
     """The values to compare, and the baseline's place among them."""
     column = input_column(target, of)
-    if target.family.support == "successes" and of in target.optional_inputs:
+    if counts_trials(target, of):
         raise InputError(f"{of!r} only counts the trials, so it has no effect on the rate.")
     usual = 0
     if at is not None:

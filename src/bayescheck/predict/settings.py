@@ -19,6 +19,11 @@ def input_column(target: DeclaredTarget, name: str) -> pd.Series:
     return target.table.frame[name].dropna()
 
 
+def counts_trials(target: DeclaredTarget, name: str) -> bool:
+    """Whether an input only says how many trials a row has."""
+    return target.family.support == "successes" and name in target.optional_inputs
+
+
 def has_levels(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
