@@ -343,3 +343,15 @@ def test_a_cloud_of_points_keeps_the_interval(table):
     assert latent.variance is None
     found = np.quantile(latent.mean, LEVELS, axis=0) / [1, 1e6]
     assert np.abs((found - exact.quantiles(LEVELS)[:, :2]) / exact.moments()[1][:2]).max() < 0.05
+
+
+def test_crossed_groups_with_costly_nodes_draw_from_the_posterior():
+    rng = np.random.default_rng(0)
+    crossed = pd.DataFrame(rng.integers(80, size=(600, 2)), columns=["u", "v"]).astype(str)
+    priors = {"group_sd[u]": 1, "group_sd[v]": 0.5}
+    target = Regression("y ~ (1 | u) + (1 | v)", priors=priors)
+    exact = target.bind(crossed.assign(y=rng.normal(size=600))).exact()
+    assert exact.conditional.lattice
+    (mean, sd), draws = exact.moments(), exact.draws(4000, rng)
+    assert np.abs((draws.mean(axis=0) - mean) / sd).max() < 4.5 / np.sqrt(4000)
+    assert np.abs(draws.std(axis=0) / sd - 1).max() < 4.5 / np.sqrt(8000)

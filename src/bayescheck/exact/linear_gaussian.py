@@ -22,6 +22,7 @@ from bayescheck.exact.batches import batches
 
 # An SVD is accurate only beside its largest value, so columns of far other lengths stay out of it.
 LENGTH_RATIO = 1e4
+COSTLY_NODE = 3e5
 ROUNDING = np.finfo(float).eps
 
 
@@ -176,8 +177,8 @@ class LinearGaussian:
     def draws(self, sigma: Array, precisions: Array, rng: np.random.Generator) -> Array:
         """One draw of w at each node."""
         weights = rng.standard_normal((len(sigma), len(self.kinds)))
-        for batch in self._batches(len(sigma), len(self.block)):
-            shared, posterior, gain, mean, root = self._solve(sigma[batch], precisions[batch])
+        for batch, nodes in self._sharing_nodes(sigma, precisions):
+            shared, posterior, gain, mean, root = self._solve(sigma[nodes], precisions[nodes])
             noise = weights[batch][:, self.block]
             others = mean + np.matvec(root, weights[batch][:, self.others])
             rotated = noise if self.rotation is None else noise @ self.rotation
@@ -187,8 +188,18 @@ class LinearGaussian:
                 block = block @ self.rotation.T
                 if len(self.strengths) < len(self.block):
                     block += (noise - rotated @ self.rotation.T) / np.sqrt(shared)
-            weights[batch, self.block], weights[batch, self.others] = block, others
+            weights[np.ix_(batch, self.block)], weights[np.ix_(batch, self.others)] = block, others
         return weights
+
+    def _sharing_nodes(self, sigma: Array, precisions: Array) -> list[tuple[Array, Array]]:
+        """Batches of draws, and the nodes to solve for each. A costly node is solved once."""
+        draws = np.arange(len(sigma))
+        if self.work < COSTLY_NODE:
+            return [(draws[at], draws[at]) for at in self._batches(len(sigma), len(self.block))]
+        _, first, node = np.unique(
+            np.c_[sigma, precisions], axis=0, return_index=True, return_inverse=True
+        )
+        return [(draws[node == at], first[at : at + 1]) for at in range(len(first))]
 
 
 def _square(rows: Array) -> Array:

@@ -13,6 +13,7 @@ CANDIDATE_NODES = 1500
 MOMENT_EMPHASIS = 1e3
 LONGEST_STRIDE = 16
 SUBGRID_TOLERANCE, SUBSET_TOLERANCE = 1e-10, 1e-5
+LARGEST_SUBSET_ERROR = 1e-3
 
 
 def shorten(grid: Grid, means: Array, variances: Array) -> tuple[Array, Array]:
@@ -27,7 +28,9 @@ def shorten(grid: Grid, means: Array, variances: Array) -> tuple[Array, Array]:
     goal = np.sum(parts, axis=0)
     if len(grid.axes) > 1:
         chosen, weights = _subset(few_weights, emphasis * features(few), emphasis * goal)
-        return few[chosen], weights
+        if np.abs(weights @ features(few[chosen]) - goal).max() < LARGEST_SUBSET_ERROR:
+            return few[chosen], weights
+        return nodes, grid.weights
     # In one dimension a subgrid is short enough, and is also right for whatever was not probed.
     for stride in range(LONGEST_STRIDE, 0, -1):
         chosen = np.flatnonzero(grid.kept % stride == 0)

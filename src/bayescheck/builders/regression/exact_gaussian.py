@@ -17,7 +17,7 @@ from bayescheck.core.posterior import ExactPosterior
 from bayescheck.errors import Unavailable
 from bayescheck.exact.conditional import Conditional, ConditionalGaussian, Scalars
 from bayescheck.exact.conjugate import NormalInverseGamma
-from bayescheck.exact.linear_gaussian import LinearGaussian
+from bayescheck.exact.linear_gaussian import COSTLY_NODE, LinearGaussian
 
 # Kinds of prior precision. Each group sd follows with a kind of its own.
 FLAT, STATED, TIED, FIRST_GROUP = range(4)
@@ -83,6 +83,8 @@ class GaussianRegression(Conditional):
         self.size, self.rows = len(kinds), rows_in_memory(linear)
         self.is_proper = not (kinds == FLAT).any()
         self.budget = int(WORK / self.solver.work)
+        if self.solver.work >= COSTLY_NODE and len(prior.free_scalars) == 1:
+            self.lattice = (4,)
 
     @property
     def guesses(self) -> list[dict[str, float]]:
