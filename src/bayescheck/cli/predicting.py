@@ -65,7 +65,7 @@ def predict(
             future = fit.future_rows(horizon)
             shown = future.astype(dict.fromkeys(future.select_dtypes("datetime"), str))
             parts = prediction.chunks(future)
-            chunks = (shown.join(part, how="right", lsuffix=" (input)") for part in parts)
+            chunks = (shown.join(part, how="right", suffixes=(" (input)", "")) for part in parts)
         if json and out is None:
             _write_json(prediction, chunks, file)
         else:

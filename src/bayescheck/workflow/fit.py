@@ -58,7 +58,7 @@ class Fit(Result):
     def forecast(self, horizon: int, level: float | None = None) -> pd.DataFrame:
         """The next values of the input, each with the columns of `predict`."""
         rows = self.future_rows(horizon)
-        return rows.join(self.predict(rows, level), lsuffix=" (input)")
+        return rows.join(self.predict(rows, level), suffixes=(" (input)", ""))
 
     def suggest(
         self,

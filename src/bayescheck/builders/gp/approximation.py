@@ -1,7 +1,8 @@
 """Choosing the inducing points, and checking afterwards that they were enough.
 
 The measure throughout is a ratio: the variance that interpolation misses at a point, over the
-posterior variance of f there. A posterior sd is then short by about half that ratio.
+posterior variance of f there. Measured against the true kernel, a posterior mean is off by up to
+about that many sds, and a posterior sd by a third of that share.
 """
 
 from dataclasses import dataclass, replace
@@ -13,10 +14,12 @@ from bayescheck.builders.gp.kernels import JITTER
 from bayescheck.builders.gp.marginal import Marginal
 from bayescheck.builders.gp.observations import Observations, evenly
 from bayescheck.builders.gp.process import Process
+from bayescheck.builders.gp.residuals import finer_starts
 from bayescheck.builders.gp.search import Mode, find_modes
 from bayescheck.core.arrays import Array
 
-AIMED_RATIO, TRUSTED_RATIO, UNTRUSTED_RATIO = 0.02, 0.05, 0.3
+# The aim is met under an envelope that is about twice as demanding as the posterior.
+AIMED_RATIO, TRUSTED_RATIO, UNTRUSTED_RATIO = 0.1, 0.07, 0.25
 # Up to FEW distinct inputs all are used; up to PILOT the search for modes uses all.
 FEW, PILOT = 20, 240
 MOST_NORMAL, MOST_LATENT = 1000, 400
@@ -52,8 +55,23 @@ def plan(process: Process, seen: Observations) -> Plan:
     if process.noiseless or len(seen.points) <= FEW:
         everything = Marginal(process, seen, Basis.complete(process.kernel, seen.points))
         return found if whole else _polished(everything, found)
-    basis = _basis_for(found, seen, len(sample.y) / len(seen.y))
-    for _ in range(0 if whole else ROUNDS):
+    if whole:
+        return Plan(Marginal(process, seen, _basis_for(found, seen)), found.modes)
+    found = _settled(found, _basis_for(found, seen, len(sample.y) / len(seen.y)), seen)
+    trials = [
+        Mode(process.unconstrain(start), np.minimum(found.modes[0].sds, 0.2), found.modes[0].height)
+        for start in finer_starts(found.marginal, found.centre)
+    ]
+    if not trials:
+        return found
+    wider = Plan(found.marginal, [*found.modes, *trials])
+    return _settled(wider, _basis_for(wider, seen), seen)
+
+
+def _settled(found: Plan, basis: Basis, seen: Observations) -> Plan:
+    """Alternate between the modes under a basis and a basis for the modes, until it is enough."""
+    process = found.marginal.process
+    for _ in range(ROUNDS):
         found = _polished(Marginal(process, seen, basis), found)
         tried, basis = basis, _basis_for(found, seen)
         if basis.size <= 1.15 * tried.size:
@@ -85,7 +103,7 @@ def enlarged(current: Plan, values: Array) -> Plan | None:
     )
     least = _resolved(marginal, np.median(scalars, axis=0), basis.chosen).min()
     larger = Basis.choose(
-        process.kernel, seen.points, envelope, AIMED_RATIO / 2 * least, most_inducing(seen)
+        process.kernel, seen.points, envelope, AIMED_RATIO / 3 * least, most_inducing(seen)
     )
     if larger.size <= basis.size:
         return None

@@ -20,6 +20,8 @@ CANDIDATES = 2000
 BLOCK_CELLS = 500_000
 # Leaving out less than this share of the points saves too little to be worth any error.
 SMALLEST_SAVING = 0.2
+# While the basis is this small, more points cost little, and it is made this much more accurate.
+CHEAP, MARGIN = 48, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +55,19 @@ class Basis:
         candidates = covering(points, CANDIDATES)
         among = points[candidates]
         left = kernel.average(envelope.thetas, envelope.weights, kernel.diagonal(among))
-        tolerance = max(tolerance, JITTER * left.mean())
+        tolerance = max(tolerance, MARGIN * JITTER * left.mean())
         factor = np.empty((min(most, len(among)), len(among)))
         pivots: list[int] = []
-        while len(pivots) < len(factor) and (left.max() > tolerance or len(pivots) < 2):
+        while len(pivots) < len(factor):
+            if len(pivots) > 1 and left.max() < tolerance / (MARGIN if len(pivots) < CHEAP else 1):
+                break
             # Points that tie are taken in order, so that rounding, and so the unit, picks nothing.
             done, pivot = len(pivots), int(np.argmax(left >= left.max() * (1 - 1e-4)))
             pairs = kernel.pairs(among[[pivot]], among)
             column = kernel.average(envelope.thetas, envelope.weights, pairs)[0]
             column -= factor[:done, pivot] @ factor[:done]
-            factor[done] = column / np.sqrt(max(left[pivot], tolerance))
+            factor[done] = column / np.sqrt(max(left[pivot], tolerance / MARGIN))
             left = np.maximum(left - factor[done] ** 2, 0)
-            left[pivot] = 0
             pivots.append(pivot)
             left[pivots] = -1
         if len(points) <= most and len(pivots) > (1 - SMALLEST_SAVING) * len(points):

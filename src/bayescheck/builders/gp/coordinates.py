@@ -10,7 +10,7 @@ from bayescheck.builders.gp import graphs
 from bayescheck.builders.gp.approximation import Plan
 from bayescheck.builders.gp.marginal import Marginal
 from bayescheck.builders.gp.search import Surface, dispersed_starts, steps_at
-from bayescheck.builders.tape import pymc_keywords, scalar_arrays, scalar_forms
+from bayescheck.builders.tape import pymc_keywords, scalar_forms
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import Blueprint, Graph, MarginalMode
 from bayescheck.errors import Unavailable
@@ -20,7 +20,7 @@ type Report = Callable[[Array, Array], Array]
 
 # Counts and classes leave the pseudo-observations a little off in the tails of θ.
 LATENT_ACCEPTANCE = 0.85
-MODE_STARTS = 3
+MODE_STARTS = 2
 
 
 def plain_blueprint(plan: Plan, report: Report) -> Blueprint:
@@ -93,10 +93,15 @@ def mode_problem(plan: Plan, report: Report) -> MarginalMode:
         scalars[0] = conditional.intercept[0]
         return report(scalars[None], conditional.inducing_mean[None])[0]
 
+    if not process.hyper:
+        # Nothing is left to search over, so the search gets one coordinate that changes nothing.
+        height = float(surface(np.empty((1, 0)))[0])
+        return MarginalMode(
+            lambda at: height - at @ at, np.zeros((1, 1)), lambda at: finish(at[:0])
+        )
+    others = dispersed_starts(process, plan.marginal.seen)
     starts = [mode.free for mode in plan.modes]
-    if process.hyper:
-        others = dispersed_starts(process, plan.marginal.seen)
-        starts += list(others[np.argsort(-surface(others))[: 4 * MODE_STARTS : 4]])
+    starts += list(others[np.argsort(-surface(others))[: 4 * MODE_STARTS : 4]])
     return MarginalMode(lambda free: float(surface(free[None])[0]), np.array(starts), finish)
 
 
@@ -148,7 +153,9 @@ def _blueprint(
     return Blueprint(
         graph,
         graphs.Structure(process.kernel, scalar_forms(on_tape), family, intercept),
-        arrays | scalar_arrays(on_tape) | graphs.pair_arrays("pairs", basis.pairs),
+        arrays
+        | {"priors": graphs.prior_numbers(on_tape)}
+        | graphs.pair_arrays("pairs", basis.pairs),
         np.concatenate([plan.modes[0].free, np.zeros(width)]),
         hyper + width + basis.size,
         finish,
@@ -179,7 +186,7 @@ def _noiseless(plan: Plan, report: Report) -> Blueprint:
     return Blueprint(
         graphs.noiseless_graph,
         graphs.Structure(process.kernel, scalar_forms(process.scalars), "normal", None),
-        scalar_arrays(process.scalars)
+        {"priors": graphs.prior_numbers(process.scalars)}
         | graphs.pair_arrays("pairs", marginal.basis.pairs)
         | {"values": values},
         np.concatenate([[level] * inside, plan.modes[0].free]),

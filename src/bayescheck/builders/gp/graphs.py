@@ -6,14 +6,17 @@ RRᵀ = I + LᵀAL. So the samplers move z, with weights = m(θ) + R⁻ᵀz, whi
 normal at every θ. This is a change of variables: poor pseudo-observations cost speed, not accuracy.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import log, pi
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bayescheck.builders.gp.kernels import Kernel, Pairs, jittered
-from bayescheck.builders.tape import Form, Tape
+from bayescheck.builders.tape import Form, Tape, pymc_keywords
 from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.families import FAMILIES
+from bayescheck.core.priors import Parameter
 
 
 class Structure(NamedTuple):
@@ -25,16 +28,25 @@ class Structure(NamedTuple):
 
 
 def pair_arrays(prefix: str, pairs: Pairs) -> dict[str, Array]:
-    lags = {f"{prefix}.lag{at}": lag for at, lag in enumerate(pairs.lags)}
-    products = {f"{prefix}.product{at}": product for at, product in pairs.products.items()}
-    return lags | products | {f"{prefix}.index": pairs.index}
+    products = (
+        {f"{prefix}.products": np.array([*pairs.products.values()])} if pairs.products else {}
+    )
+    return products | {f"{prefix}.lags": np.array(pairs.lags), f"{prefix}.index": pairs.index}
+
+
+def prior_numbers(parameters: Sequence[Parameter]) -> Array:
+    """Every prior's keywords in one vector, since a graph can take only so many arrays."""
+    return np.array([value for p in parameters for value in pymc_keywords(p.prior).values()])
 
 
 class _Reader:
     """The scalars of a point, with their priors on the tape."""
 
     def __init__(self, structure: Structure, point: Tensor, data: Mapping[str, Tensor]) -> None:
-        self.structure, self.data, self.tape = structure, data, Tape(point, data)
+        keys = [f"scalar{at}.{key}" for at, form in enumerate(structure.forms) for key in form.keys]
+        numbers = {key: data["priors"][at] for at, key in enumerate(keys)}
+        self.structure, self.data = structure, data
+        self.tape = Tape(point, {**data, **numbers, "jacobian": 1.0})
         scalars = self.tape.scalars(structure.forms)
         self.level = data["level"] if structure.intercept else scalars.pop(0)
         count = len(structure.kernel.slots)
@@ -46,10 +58,10 @@ class _Reader:
         import pytensor.tensor as pt
 
         kernel, data = self.structure.kernel, self.data
-        inputs = range(sum(name.startswith(f"{prefix}.lag") for name in data))
+        inputs = range(1 + max(max(part.inputs) for part in kernel.components))
         pairs = Pairs(
-            [data[f"{prefix}.lag{at}"] for at in inputs],
-            {at: data[f"{prefix}.product{at}"] for at in kernel.linear},
+            [data[f"{prefix}.lags"][at] for at in inputs],
+            {part: data[f"{prefix}.products"][at] for at, part in enumerate(kernel.linear)},
             data[f"{prefix}.index"],
         )
         return jittered(kernel.covariance(self.theta, pairs, pt), pt)
