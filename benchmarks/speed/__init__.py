@@ -1,0 +1,1 @@
+"""bayescheck beside its peers. Run it with `python -m benchmarks.speed`."""
