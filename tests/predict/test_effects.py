@@ -175,3 +175,12 @@ def test_a_classifier_with_optional_features(trial):
     chances, count = fit.predict(data[:2]).to_numpy(), 8000
     shares = [np.bincount(row.astype(int)) / count for row in fit.predict_draws(data[:2], count).T]
     assert np.array(shares) == pytest.approx(chances, abs=4 * 0.5 / count**0.5)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_arms_whose_posteriors_pile_up_at_zero():
+    model = bc.Coin(heads="won", trials="of", by="arm", priors={"theta": "Beta(0.1, 0.1)"})
+    fit = bc.fit(model, {"arm": ["a", "b"], "won": 0, "of": [5, 500]}, "exact", seed=1)
+    a, b = stats.beta(0.1, 5.1), stats.beta(0.1, 500.1)
+    truth, _ = integrate.quad(lambda u: b.cdf(a.ppf(u)), 0, 1)
+    assert fit.effects("arm").table()["p_best"]["a"] == pytest.approx(truth, abs=1e-4)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import special
-from scipy.interpolate import PchipInterpolator
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.model import DeclaredTarget
@@ -41,5 +40,5 @@ def contest(quantiles: Array) -> tuple[Array, Array]:
 def _log_cumulative(quantiles: Array, grid: Array) -> Array:
     # Quantiles within rounding of 0 or 1 repeat.
     points, first = np.unique(quantiles, return_index=True)
-    scores = PchipInterpolator(points, SCORES[first])(grid.clip(points[0], points[-1]))
+    scores = np.interp(grid, points, SCORES[first])
     return special.log_ndtr(np.where(grid >= points[-1], np.inf, scores))

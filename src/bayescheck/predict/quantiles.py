@@ -20,7 +20,9 @@ COARSE, FINE = 4, 48
 # Newton's error after a step is about the square of the step.
 LAST_STEP = 2e-6
 MOST_STEPS = 200
+# Floats hold whole numbers up to here, and an end beyond is reported as infinite.
 LARGEST_COUNT = 2.0**53
+LARGEST_LOG_MEAN = 100
 
 
 def latent_ends(latent: Latent, ends: Array, variance: Array) -> Array:
@@ -135,7 +137,7 @@ def _mass_and_density(family: Family, latent: Latent, y: Array) -> tuple[Array, 
 def _count_ends(family: Family, latent: Latent, ends: Array) -> Array:
     """The least counts whose cumulative probability reaches each end."""
     if family.link == "log":
-        latent = replace(latent, mean=latent.mean.clip(max=np.log(4 * LARGEST_COUNT)))
+        latent = replace(latent, mean=latent.mean.clip(max=LARGEST_LOG_MEAN))
     means, variances = family.call("stats", latent.mean, dict(latent.given), moments="mv")
     centre = average(means, latent.weights)
     sd = np.sqrt(average(variances + (means - centre) ** 2, latent.weights))

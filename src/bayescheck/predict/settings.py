@@ -12,7 +12,7 @@ from bayescheck.errors import InputError, unknown
 
 def input_column(target: DeclaredTarget, name: str) -> pd.Series:
     """The training values of an input."""
-    if not target.inputs:
+    if all(counts_trials(target, each) for each in target.inputs):
         raise InputError(f"The model has no predictors, so nothing varies with {name!r}.")
     if name not in target.inputs:
         raise unknown("predictor", str(name), target.inputs)
