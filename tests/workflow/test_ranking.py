@@ -129,6 +129,16 @@ def test_a_model_without_a_result_goes_last(study_table):
     assert last["elpd_loo"] is None
 
 
+@pytest.mark.parametrize("validation", ["loo", "kfold"])
+def test_a_flat_prior_cannot_predict_a_level_that_only_one_row_has(study_table, validation):
+    frame = study_table.assign(kind=["rare"] + ["usual"] * 39)
+    flat = bc.Regression("y ~ kind", priors={"intercept": "Flat()", "coef": "Flat()"})
+    models = {"flat": flat, "proper": bc.Regression("y ~ kind")}
+    first, last = bc.rank(models, frame, validation=validation, seed=1).to_json()["models"]
+    assert (first["name"], first["verdict"], last["verdict"]) == ("proper", "trusted", "failed")
+    assert "no finite score" in last["reasons"][0]
+
+
 def test_the_report_keeps_names_as_text(cubic, tmp_path):
     models = dict(zip(["$a^$ <b>", "_[red]x"], polynomials(1, 3).values(), strict=True))
     ranking = bc.rank(models, cubic, seed=1)

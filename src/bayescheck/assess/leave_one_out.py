@@ -8,10 +8,13 @@ from scipy import special
 
 from bayescheck.assess.common import is_streamed
 from bayescheck.assess.pointwise import at_mean, log_predictive, pieces, smooth
+from bayescheck.builders.regression.propriety import require_proper
+from bayescheck.builders.regression.target import RegressionTarget
 from bayescheck.core.arrays import Array
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
 from bayescheck.core.verdict import Verdict
+from bayescheck.errors import InputError
 from bayescheck.progress import progress
 
 type Refit = Callable[[DeclaredTarget], Result]
@@ -152,10 +155,24 @@ def leave_one_out(
 def held_out(result: Result, refit: Refit, kept: Array, left: Array) -> tuple[Array, Verdict]:
     """Scores at the positions `left`, from a fit to those `kept`; NaN if that gave no result."""
     target = result.declared
-    again = refit(target.refit(kept))
+    part = target.refit(kept)
+    if not _has_posterior(part):
+        # The predictive is then infinitely wide, which is a sound result and no failure.
+        return np.full(len(left), -np.inf), TRUSTED
+    again = refit(part)
     if again.estimate is None:
         return np.full(len(left), np.nan), again.verdict
     return log_predictive(again, target.table.frame.iloc[left], target.y[left]), again.verdict
+
+
+def _has_posterior(part: DeclaredTarget) -> bool:
+    """Under flat priors, the rows that were left out may have been all that bounded it."""
+    if isinstance(part, RegressionTarget):
+        try:
+            require_proper(part.linear)
+        except InputError:
+            return False
+    return True
 
 
 def _refitted(result: Result, doubtful: Array, refit: Refit, budget: int) -> Array:

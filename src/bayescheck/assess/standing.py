@@ -30,7 +30,9 @@ class Scores:
     @property
     def se(self) -> float:
         count = len(self.pointwise)
-        return float(self.rows * self.pointwise.std(ddof=1) / count**0.5) if count > 1 else np.nan
+        if count < 2 or not np.isfinite(self.pointwise).all():
+            return np.nan
+        return float(self.rows * self.pointwise.std(ddof=1) / count**0.5)
 
     def __sub__(self, other: "Scores") -> "Scores":
         return Scores(self.pointwise - other.pointwise, self.rows)

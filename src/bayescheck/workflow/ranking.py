@@ -173,7 +173,7 @@ def _numbered(names: list[str]) -> list[str]:
     for name in names:
         label, copies = name, 1
         while label in distinct:
-            label = f"{name}_{(copies := copies + 1)}"
+            label = f"{name} ({(copies := copies + 1)})"
         distinct.append(label)
     return distinct
 

@@ -31,7 +31,9 @@ class NaiveBayes(Model):
     class_alpha: PositiveFloat | None = None
 
     def __init__(self, formula: str | None = None, **keywords: Any) -> None:
-        super().__init__(**keywords | ({} if formula is None else {"formula": formula}))
+        if formula is not None:
+            keywords["formula"] = formula
+        super().__init__(**keywords)
 
     @field_validator("formula")
     @classmethod

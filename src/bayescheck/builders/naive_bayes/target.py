@@ -1,5 +1,6 @@
 """Naive Bayes bound to its table."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, pi
@@ -78,13 +79,20 @@ class NaiveBayesTarget(DeclaredTarget):
 
     @cached_property
     def description(self) -> Description:
-        features, outcome = self.features, self.outcome
+        features = self.features
+
+        def node(columns: Collection[str], several: str) -> str:
+            """A column may have the name of another node."""
+            name = ", ".join(columns) if len(columns) < 3 else several
+            return f"{name} (column)" if name in self.layout.slices else name
+
+        outcome = node([self.outcome], "")
         nodes = [Node("share"), Node(outcome, ("share",), "observed")]
         if features.levels:
-            labels = ", ".join(features.levels) if len(features.levels) < 3 else "labels"
+            labels = node(features.levels, "categorical features")
             nodes += [Node("chance"), Node(labels, (outcome, "chance"), "observed")]
         if features.numbers:
-            numbers = ", ".join(features.numbers) if len(features.numbers) < 3 else "numbers"
+            numbers = node(features.numbers, "numeric features")
             nodes += [Node("sigma"), Node("mu", ("sigma",))]
             nodes.append(Node(numbers, (outcome, "mu", "sigma"), "observed"))
         return Description(
