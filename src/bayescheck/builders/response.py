@@ -11,7 +11,7 @@ from pydantic import field_validator
 from bayescheck.core.arrays import Array
 from bayescheck.core.families import FAMILIES, Family
 from bayescheck.core.model import Model, as_label
-from bayescheck.core.priors import Parameter, Prior, make_prior, require_support
+from bayescheck.core.priors import Parameter, Prior, as_prior, make_prior, require_support
 from bayescheck.data import (
     Source,
     Table,
@@ -204,7 +204,7 @@ class Response:
     def _default(self, name: str, unit: float) -> Prior:
         if name == "sigma":
             return make_prior("Exponential", 1 / self.require_spread(unit))
-        return make_prior("Gamma", 2, 0.1) if name == "nu" else make_prior("LogNormal", 1, 1.5)
+        return as_prior(self.family.default_priors[name])
 
 
 def require_counts(column: pd.Series, name: str, least: int = 0) -> Array:

@@ -111,7 +111,7 @@ class Tape:
         import pytensor.tensor as pt
 
         trials = {"trials": self.data["trials"]} if "trials" in self.data else {}
-        if (cumulant := FAMILIES[family].cumulant) and "base_measure" in self.data:
+        if cumulant := FAMILIES[family].cumulant:
             terms = self.data["y"] * eta - trials.get("trials", 1) * cumulant(pt, eta)
             self.add(self.data["repeats"] * terms)
             self.add(self.data["base_measure"])

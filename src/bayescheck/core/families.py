@@ -5,8 +5,8 @@ broadcast together. For `categorical`, η has a last axis with one entry for eac
 first, which is the reference.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -33,6 +33,8 @@ class Family:
     mean: Callable[[Array], Array] = lambda eta: eta
     """The inverse link. A binomial's mean is its rate."""
     auxiliary: tuple[str, ...] = ()
+    default_priors: Mapping[str, str] = field(default_factory=dict)
+    """For each auxiliary parameter but sigma, whose default is scaled to the outcome."""
     link: str = "identity"
     log_concave: bool = False
     """Whether the likelihood is log-concave in all its parameters, and so has one mode."""
@@ -132,6 +134,8 @@ _ROWS = (
         score=lambda y, eta, sigma, nu: (nu + 1) * (y - eta) / (nu * sigma**2 + (y - eta) ** 2),
         information=lambda eta, sigma, nu: (nu + 1) / ((nu + 3) * sigma**2),
         auxiliary=("sigma", "nu"),
+        # At or below 2, a new observation would have no sd.
+        default_priors={"nu": "TruncatedNormal(0, 20, lower=2.1)"},
     ),
     Family(
         "bernoulli",
@@ -196,6 +200,7 @@ _ROWS = (
         information=lambda eta, dispersion: 1 / (np.exp(-eta) + 1 / dispersion),
         mean=np.exp,
         auxiliary=("dispersion",),
+        default_priors={"dispersion": "LogNormal(1, 1.5)"},
         link="log",
     ),
 )

@@ -91,6 +91,23 @@ class Run:
         """The method's result with what it shows on its own. Only bad input and Ctrl-C escape."""
         if isinstance(method, Auto):
             return self._cheapest_trusted(method.candidates(self.target))
+        attempt = self._once(method)
+        # Among many quantities, one R-hat passes 1.01 by chance. More draws cure only that.
+        if (
+            attempt.verdict == "caution"
+            and attempt.judgement.diagnostics.get("divergences") == 0
+            and not self._is_limited_by_the_target(attempt)
+        ):
+            return self._with_more_draws(attempt) or attempt
+        return attempt
+
+    def _with_more_draws(self, attempt: Attempt) -> Attempt | None:
+        longer = attempt.method.with_more_draws()
+        if longer is None or (again := self._once(longer)).sample is None:
+            return None
+        return replace(again, seconds=again.seconds + attempt.seconds)
+
+    def _once(self, method: Method) -> Attempt:
         started, sample = time.perf_counter(), None
         try:
             self.workspace.check_time()
@@ -146,13 +163,9 @@ class Run:
         started, tolerances = time.perf_counter(), self.settings.tolerances
         if reference is not None:
             judgement = against(attempt.sample, attempt.judgement, reference, tolerances)
-            longer = attempt.method.with_more_draws()
-            if judgement.grading and judgement.grading.noisy and longer is not None:
-                again = self.attempt(longer)
-                if again.sample is not None:
-                    return self.judged(
-                        replace(again, seconds=again.seconds + attempt.seconds), reference
-                    )
+            noisy = judgement.grading is not None and judgement.grading.noisy
+            if noisy and (again := self._with_more_draws(attempt)):
+                return self.judged(again, reference)
         elif attempt.sample.estimate.kind == "approximation":
             corrected, reliable = self._corrected
             judgement = uncorroborated(

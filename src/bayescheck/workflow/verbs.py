@@ -1,7 +1,6 @@
 """`fit` and `compare`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from bayescheck.assess.divergence import with_divergences
@@ -122,10 +121,6 @@ def _find_reference(
         for label, method in plan.items():
             if isinstance(method, kind):
                 run, attempt = first_attempt(run.target, method, settings, shared=True)
-                if attempt.verdict == "caution" and (longer := attempt.method.with_more_draws()):
-                    again = run.attempt(longer)
-                    if again.verdict == "trusted":
-                        attempt = replace(again, seconds=again.seconds + attempt.seconds)
                 attempts[label] = attempt
                 if attempt.verdict == "trusted":
                     return run, attempts, label

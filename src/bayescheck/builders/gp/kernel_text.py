@@ -7,7 +7,7 @@ from math import inf
 
 import pandas as pd
 
-from bayescheck.builders.gp.kernels import KINDS, PERIODIC
+from bayescheck.builders.gp.kernels import PERIODIC, kinds
 from bayescheck.errors import InputError, unknown
 
 LONGEST_KERNEL = 400
@@ -47,7 +47,7 @@ def parse_kernel(text: str) -> StatedKernel:
     if len(text) > LONGEST_KERNEL:
         raise InputError(f"A kernel may have {LONGEST_KERNEL} characters; this has {len(text)}.")
     unreadable = InputError(
-        f"Cannot read the kernel {text!r}. Join {', '.join(KINDS)} with + and *, as in "
+        f"Cannot read the kernel {text!r}. Join {', '.join(kinds())} with + and *, as in "
         "\"rbf(x) + periodic(t, period='7 days') * matern32(t)\". Amplitudes go under priors."
     )
     components: list[StatedComponent] = []
@@ -84,8 +84,8 @@ def parse_kernel(text: str) -> StatedKernel:
 def _component(
     kind: str, arguments: list[ast.expr], keywords: list[ast.keyword]
 ) -> StatedComponent:
-    if kind not in KINDS:
-        raise unknown("kernel", kind, KINDS)
+    if kind not in kinds():
+        raise unknown("kernel", kind, kinds())
     inputs = tuple(
         str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)
         for node in arguments

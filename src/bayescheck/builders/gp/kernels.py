@@ -62,7 +62,10 @@ CORRELATIONS: Mapping[str, Callable[..., Any]] = {
     "matern52": _matern52,
     PERIODIC: _periodic,
 }
-KINDS = (*CORRELATIONS, LINEAR)
+
+
+def kinds() -> tuple[str, ...]:
+    return *CORRELATIONS, LINEAR
 
 
 class Component(NamedTuple):

@@ -48,8 +48,8 @@ def penalty_range(linear: Linear) -> tuple[float, float]:
     """A penalty that leaves (almost) nothing of the coefficients, and one that leaves almost all."""
     likelihood, prior = linear.fixed_part, linear.prior
     shrunk = np.repeat(prior.free > 0, linear.width)
-    auxiliary = {"sigma": 1.0, "nu": 30.0, "dispersion": 30.0}
-    auxiliary = {name: auxiliary[name] for name in likelihood.family.auxiliary}
+    # λ is stated for sigma = 1. A large nu or dispersion gives the plain loss.
+    auxiliary = {name: 1.0 if name == "sigma" else 30.0 for name in likelihood.family.auxiliary}
     empty = likelihood.expand(np.zeros(len(shrunk)), 1e30 * shrunk, auxiliary, tolerance=0.0)
     information = empty.information[np.ix_(shrunk, shrunk)]
     if prior.columns[prior.free[-1]].name == "Laplace":
