@@ -1,0 +1,42 @@
+"""The examples in the README and the docs run, and their links lead somewhere."""
+
+import re
+import shutil
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from bayescheck.builders import MODELS
+from bayescheck.builders.gp.kernels import CORRELATIONS
+from bayescheck.core.families import FAMILIES
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+LINK = re.compile(r"\]\((?!https?:)([^)#]+)")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    for folder in "models", "analyses/data":
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "example"}
+    # The guide to extending adds rows, which other tests must not see.
+    with mock.patch.dict(FAMILIES), mock.patch.dict(CORRELATIONS), mock.patch.dict(MODELS):
+        for example in EXAMPLE.findall(page.read_text()):
+            exec(compile(example, page.name, "exec"), namespace)
+    assert "bc" in namespace
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    assert [link for link in LINK.findall(page.read_text()) if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    listed = set(LINK.findall(PAGES[0].read_text()))
+    assert {f"docs/{page.name}" for page in PAGES[1:]} <= listed
