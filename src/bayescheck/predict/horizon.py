@@ -8,11 +8,12 @@ from bayescheck.core.model import DeclaredTarget
 from bayescheck.errors import InputError, listing
 
 LONGEST_HORIZON = 100_000
-# A value may be this share of a step off the grid, as 1958.083 is for a month.
-ROUNDING = 0.03
+# A value may be this share of a step off the grid, as 1958.08 is for a month.
+ROUNDING = 0.1
 # With fewer of the steps filled than this, an even grid is a coincidence of rounding.
 LEAST_FILLED = 0.3
 DAY = np.timedelta64(1, "D")
+WANDER = 4 * DAY
 
 
 def future_rows(target: DeclaredTarget, count: int) -> pd.DataFrame:
@@ -65,15 +66,11 @@ def _dates(seen: Array, ahead: Array) -> Array | None:
     days, months = seen.astype("datetime64[D]"), seen.astype("datetime64[M]")
     clock = seen - days
     if (clock == clock[0]).all():
-        day = days - months.astype(days.dtype)
-        at_end = days == _last_day(months)
-        is_monthly = at_end.all() or ((day == day.max()) | at_end).all()
-        if is_monthly and len(np.unique(months)) == len(months):
+        if (day := _day_of_month(days, months)) is not None:
             if (step := _step(months.astype(float))) is None:
                 return None
             future = months[-1] + (round(step) * ahead).astype("timedelta64[M]")
-            wanted = future.astype(days.dtype) + (30 * DAY if at_end.all() else day.max())
-            return np.minimum(wanted, _last_day(future)) + clock[0]
+            return np.minimum(future.astype(days.dtype) + day, _last_day(future)) + clock[0]
         skips_weekends = np.is_busday(days).all() and days[-1] - days[0] > 7 * DAY
         if skips_weekends and _step(np.busday_count(days[0], days).astype(float)) == 1:
             return np.busday_offset(days[-1], ahead) + clock[0]
@@ -83,6 +80,20 @@ def _dates(seen: Array, ahead: Array) -> Array | None:
     if step * ahead[-1] * (unit / DAY) > 1e6:
         raise InputError("The horizon reaches past any date that can be written. Shorten it.")
     return seen[-1] + unit * (step * ahead)
+
+
+def _day_of_month(days: Array, months: Array) -> np.timedelta64 | None:
+    """How far into its month each date lies, if the series goes by months."""
+    day, short_of_end = days - months.astype(days.dtype), _last_day(months) - days
+    if len(np.unique(months)) < len(months):
+        return None
+    if short_of_end.any() and ((day == day.max()) | (short_of_end == 0 * DAY)).all():
+        return day.max()
+    # Mid-month dates and first or last working days wander a little. Every fourth week drifts.
+    is_even = len(np.unique(np.diff(days))) == 1
+    if not short_of_end.any() or (short_of_end.max() <= WANDER and not is_even):
+        return 30 * DAY
+    return np.sort(day)[len(day) // 2] if np.ptp(day) <= WANDER and not is_even else None
 
 
 def _last_day(months: Array) -> Array:

@@ -101,7 +101,7 @@ def suggest(
     chosen = [candidates[np.argmax(heights)]] * (by == RULES[0])
     for values in parameter_draws(result, paths, rng) if paths else ():
         # Fresh candidates, so that two paths with one optimum still give two experiments.
-        near = _around(candidates[np.argsort(-heights)[:: len(heights) // 16]], RADII[1], rng, 8)
+        near = _around(candidates[np.argsort(-heights)[:: len(heights) // 16]], RADII[1], rng, 4)
         unit = np.vstack([_scattered(len(box.ends), rng), near])
         path = target.latent_draws(values[None], box.rows(unit), rng).mean[0]
         chosen.append(unit[np.argmax(sign * path)])

@@ -70,6 +70,12 @@ def test_dates_continue_by_the_calendar_across_gaps(frequency):
     assert future["t"].tolist() == dates[16:].tolist()
 
 
+@pytest.mark.parametrize(("frequency", "day"), [("BMS", 1), ("BME", 31)])
+def test_working_days_at_a_months_edge_continue_by_months(frequency, day):
+    future = series(pd.date_range("2021-01-01", periods=12, freq=frequency)).future_rows(1)
+    assert future["t"][0] == pd.Timestamp(2022, 1, day)
+
+
 def test_rounded_numbers_continue():
     years = 1990 + np.arange(30) / 12
     future = series(np.delete(years[:24], 5).round(3)).future_rows(6)

@@ -10,6 +10,7 @@ from bayescheck.builders.gp import graphs
 from bayescheck.builders.gp.approximation import Plan
 from bayescheck.builders.gp.marginal import Marginal
 from bayescheck.builders.gp.search import Surface, dispersed_starts, steps_at
+from bayescheck.builders.latent import LatentGaussian
 from bayescheck.builders.tape import pymc_keywords, scalar_forms
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import Blueprint, Graph, MarginalMode
@@ -33,7 +34,7 @@ def plain_blueprint(plan: Plan, report: Report) -> Blueprint:
         reduced = marginal.reduced
         graph, arrays = graphs.plain_normal_graph, _residuals(marginal, len(marginal.seen.y))
         arrays |= {"root": reduced.root, "values": reduced.values}
-        lean = {}
+        lean: dict[str, Array] = {}
     else:
         graph, (arrays, lean) = graphs.latent_graph, _rows(marginal)
         arrays |= _pseudo(np.zeros((size, size)), np.zeros(size), np.ones(width), 1.0)
@@ -84,14 +85,17 @@ def fast_blueprint(plan: Plan, report: Report) -> Blueprint | None:
     return replace(blueprint, conditional=len(prior))
 
 
-def mode_problem(plan: Plan, report: Report) -> MarginalMode:
-    process, surface = plan.marginal.process, Surface(plan.marginal, jacobian=False)
+def mode_problem(plan: Plan, shown: Array) -> MarginalMode:
+    """`shown` are the places, among the points, at which f is reported."""
+    marginal = plan.marginal.closest
+    process, surface = marginal.process, Surface(marginal, jacobian=False)
 
     def finish(free: Array) -> Array:
         scalars = process.constrain(free)
-        conditional = plan.marginal.conditional(scalars)
+        conditional = marginal.conditional(scalars)
         scalars[0] = conditional.intercept[0]
-        return report(scalars[None], conditional.inducing_mean[None])[0]
+        matrix = marginal.basis.matrix(np.concatenate([shown, plan.marginal.basis.chosen]))
+        return np.concatenate([scalars[process.unknown], matrix @ conditional.inducing_mean])
 
     if not process.hyper:
         # Nothing is left to search over, so the search gets one coordinate that changes nothing.
@@ -108,11 +112,16 @@ def mode_problem(plan: Plan, report: Report) -> MarginalMode:
 def _rows(marginal: Marginal) -> tuple[dict[str, Array], dict[str, Array]]:
     """What the likelihood reads, and the same for its first row alone."""
     seen = marginal.seen
-    by_row = {"y": seen.y, "offset": seen.offset, "repeats": np.ones(len(seen.y)), **seen.given}
-    whole = by_row | {"interpolation": marginal.basis.dense, "point_of_row": seen.index}
-    return whole, {name: array[:1] for name, array in whole.items()} | {
-        "point_of_row": np.zeros(1, dtype=np.int64)
-    }
+    once = np.ones(len(seen.y))
+    likelihood = LatentGaussian(seen.family, None, seen.y, seen.offset, once, seen.given)
+    by_row = likelihood.outcome_arrays() | {"offset": seen.offset}
+    # With the long axis contiguous, both products with B run at the speed of memory.
+    matrix = marginal.basis.dense.T
+    first = {name: array[:1] for name, array in by_row.items()}
+    return (
+        by_row | {"interpolation": matrix, "point_of_row": seen.index},
+        first | {"interpolation": matrix[:, :1], "point_of_row": np.zeros(1, dtype=np.int64)},
+    )
 
 
 def _residuals(marginal: Marginal, rows: int) -> dict[str, Array]:

@@ -22,6 +22,7 @@ AMPLITUDE_WIDTH = 2.0
 # However dense the inputs, 99% of a default length scale's prior is above range / FINEST.
 FINEST = 50
 ONE_PERCENT = 2.326
+MOST_KERNEL_PARAMETERS = 40
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ def settle_process(
     ]
     stated = {_spaced(key): prior for key, prior in stated.items()}
     kernel = _bind_kernel(text, inputs, design, stated, seen.points)
+    if len(kernel.slots) > MOST_KERNEL_PARAMETERS:
+        raise InputError(
+            f"The kernel has {len(kernel.slots)} parameters, and the limit is "
+            f"{MOST_KERNEL_PARAMETERS}. Name the inputs that each part reads, as in rbf(x, z)."
+        )
     keys = [_keys(slot, kernel, text.labels, inputs) for slot in kernel.slots]
     valid = [*["intercept"] * design.has_intercept, *response.prior_keys]
     valid += [key for own in keys for key in own]

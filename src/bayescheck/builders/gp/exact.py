@@ -17,7 +17,7 @@ from scipy import linalg, stats
 from bayescheck.builders.gp.approximation import Plan
 from bayescheck.builders.gp.conditional import log_intercept_integral
 from bayescheck.builders.gp.kernels import jittered
-from bayescheck.builders.gp.marginal import Marginal
+from bayescheck.builders.gp.marginal import MOST_TO_CONDITION, MOST_TO_SEARCH, Marginal
 from bayescheck.builders.gp.paths import by_hyperparameters
 from bayescheck.core.arrays import Array
 from bayescheck.errors import Unavailable
@@ -30,8 +30,8 @@ type Reader = Callable[[pd.DataFrame], tuple[Array, Array]]
 
 # By how many unknowns shape the kernel: the most points for which no approximation is taken up,
 # the most that are affordable at all, and the most eigendecompositions.
-WITHOUT_APPROXIMATION = {0: 2000, 1: 300, 2: 120}
-MOST_POINTS = {0: 2000, 1: 1000, 2: 150}
+WITHOUT_APPROXIMATION = {0: MOST_TO_CONDITION, 1: MOST_TO_SEARCH, 2: 120}
+MOST_POINTS = {0: MOST_TO_CONDITION, 1: 1000, 2: 150}
 MOST_SHAPES = 8000
 CACHED_CELLS = 25_000_000
 

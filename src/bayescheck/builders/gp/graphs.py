@@ -111,7 +111,7 @@ def latent_graph(
     weights, log_jacobian = read.conditioned(loadings, read.rest, strength)
     read.tape.add(log_jacobian)
     read.add_prior(weights)
-    at_points = data["interpolation"] @ (read.level + loadings @ weights)
+    at_points = (read.level + loadings @ weights) @ data["interpolation"]
     read.tape.observe(
         structure.family, at_points[data["point_of_row"]] + data["offset"], read.given
     )

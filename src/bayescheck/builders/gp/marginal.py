@@ -18,6 +18,8 @@ from bayescheck.core.arrays import Array
 NEWTON_TOLERANCE = 1e-11
 # No observation is taken to say less than this, in precisions of the outcome's own spread.
 LEAST_INFORMATION = 1e-9
+# The most points on which the true kernel is used, with and without unknown hyperparameters.
+MOST_TO_SEARCH, MOST_TO_CONDITION = 300, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,12 @@ class Marginal:
     @cached_property
     def reduced(self) -> Reduced:
         return Reduced.of(self.seen, self.basis)
+
+    @cached_property
+    def closest(self) -> "Marginal":
+        """For work that needs few evaluations: with no approximation where that is cheap."""
+        most = MOST_TO_SEARCH if self.process.hyper else MOST_TO_CONDITION
+        return self.completed() if self.is_normal and len(self.seen.points) <= most else self
 
     def completed(self) -> "Marginal":
         """The same with no approximation."""

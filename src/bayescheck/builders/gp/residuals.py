@@ -28,7 +28,7 @@ def finer_starts(marginal: Marginal, scalars: Array) -> list[Array]:
         weights = np.add.reduceat(information, edges)
         excess = np.mean(np.add.reduceat(score, edges) ** 2 / weights) / dispersion - 1
         if (errors := excess * np.sqrt(count / 2)) > strongest:
-            strongest, cells, variance = errors, count, excess * dispersion / weights.mean()
+            strongest, cells, variance = errors, int(count), excess * dispersion / weights.mean()
     if not cells:
         return []
     widths, starts = spans * float(cells) ** (-1 / len(spans)), []

@@ -142,7 +142,7 @@ def _promising(starts: Array, heights: Array, steps: Array) -> list[int]:
     kept: list[int] = []
     for at in np.argsort(-heights.round(6), kind="stable"):
         apart = all(np.abs((starts[at] - starts[other]) / steps).max() > 1.5 for other in kept)
-        if apart and np.isfinite(heights[at]) and len(kept) < CLIMBS + starts.shape[1] // 5:
+        if apart and np.isfinite(heights[at]) and len(kept) < CLIMBS + (starts.shape[1] > 4):
             kept.append(at)
     return kept
 

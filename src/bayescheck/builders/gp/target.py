@@ -110,7 +110,7 @@ class GPTarget(DeclaredTarget):
         return coordinates.fast_blueprint(self.plan, self._report)
 
     def mode_problem(self) -> MarginalMode:
-        return coordinates.mode_problem(self.plan, self._report)
+        return coordinates.mode_problem(self.plan, self._places)
 
     def exact(self) -> ExactPosterior:
         probes = self.table.frame.iloc[evenly(len(self.y), 6)]
@@ -137,11 +137,11 @@ class GPTarget(DeclaredTarget):
         scalars = self.process.scalars_of(mode[None])
         if self.process.gaussian_intercept:
             scalars[0, 0] = self.process.resting[0]
-        conditional = self.plan.marginal.conditional(scalars[0])
+        conditional = self.plan.marginal.closest.conditional(scalars[0])
 
         def at(rows: pd.DataFrame) -> Latent:
             inputs, offsets = self._read(rows)
-            pieces = [conditional.at(inputs[b]) for b in batches(len(rows), self.basis.size)]
+            pieces = [conditional.at(inputs[b]) for b in batches(len(rows), conditional.basis.size)]
             mean, variance = np.hstack(pieces)
             return Latent((mean + offsets)[None], variance[None], self._given(scalars, rows))
 
