@@ -10,7 +10,7 @@ from bayescheck.core.arrays import Array
 from bayescheck.core.families import Family
 from bayescheck.core.result import Result
 
-MOST_ROWS, MOST_DRAWS = 600, 500
+MOST_ROWS, MOST_DRAWS = 500, 500
 
 
 @dataclass(frozen=True, eq=False)

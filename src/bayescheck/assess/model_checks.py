@@ -3,8 +3,10 @@
 import numpy as np
 
 from bayescheck.assess import discrepancies
+from bayescheck.assess.divergence import FUNCTION
 from bayescheck.assess.replicates import posterior_replicates
 from bayescheck.assess.sensitivity import Sensitivity, sensitivity
+from bayescheck.assess.separation import has_no_limit
 from bayescheck.core.arrays import Array
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
@@ -18,9 +20,7 @@ DOMINANT_SHARE = 0.5
 # The median's distance from a bound, in sds, is 0.69 for draws pressed hard against it, and 1.12
 # where the data's best value is on the bound.
 PRESSED = 0.85
-# An effect has no limit if the log likelihood falls by under NO_FALL over FAR posterior sds.
-FAR, NO_FALL = 5.0, 0.5
-LEAST_UNLIMITED_PULL, MOST_PROBED = 0.15, 8
+LEAST_UNLIMITED_PULL, MOST_PROBED, PROBED_ROWS = 0.15, 6, 100_000
 EFFECTS = ("coef", "intercept")
 
 
@@ -110,33 +110,15 @@ def _pressed_bounds(target: DeclaredTarget, found: Sensitivity, effect: Array) -
 
 
 def _unlimited(target: DeclaredTarget, found: Sensitivity, effect: Array) -> Array:
-    """Whether the likelihood stays level as each effect goes far out against its prior's pull."""
+    """Only the effects that their priors hold back most are probed, and fewer in a long table."""
     unlimited = np.zeros(len(found.columns), bool)
-    size = np.abs(found.pull) * effect
-    probed = [at for at in np.argsort(-size)[:MOST_PROBED] if size[at] > LEAST_UNLIMITED_PULL]
-    if target.family.support == "real" or not probed:
+    if target.family.support == "real" or FUNCTION in target.layout.slices:
         return unlimited
-    centre = found.draws.mean(axis=0)
-    deviations, columns = found.draws - centre, found.columns[probed]
-    sd = deviations.std(axis=0)
-    correlation = deviations[:, columns].T @ deviations / len(deviations)
-    correlation /= np.maximum(np.outer(sd[columns], sd), np.finfo(float).tiny)
-    # Other effects go along where they are tied to it, as an intercept is to a baseline's effect.
-    along = np.isin(np.arange(len(centre)), found.columns[effect]) & (np.abs(correlation) > 0.3)
-    steps = -FAR * np.sign(found.pull[probed])[:, None] * np.where(along, correlation * sd, 0)
-    alone = np.where(np.arange(len(centre)) == columns[:, None], steps, 0)
-    with np.errstate(all="ignore"):
-        heights = _log_likelihood(target, np.vstack([centre, centre + steps, centre + alone]))
-    level = heights[1:].reshape(2, -1) > heights[0] - NO_FALL
-    # A prior far from the data also leaves the likelihood rising, but there it rises steeply.
-    unlimited[probed] = level.any(axis=0) & (size[probed] < CONFLICTING_PULL)
+    size = np.abs(found.pull) * effect
+    most = int(np.clip(PROBED_ROWS // len(target.y), 1, MOST_PROBED))
+    for at in np.argsort(-size)[:most]:
+        if size[at] > LEAST_UNLIMITED_PULL:
+            side = -np.sign(found.pull[at])
+            effects = found.columns[effect]
+            unlimited[at] = has_no_limit(target, found.draws, found.columns[at], side, effects)
     return unlimited
-
-
-def _log_likelihood(target: DeclaredTarget, values: Array) -> Array:
-    frame, total, step = target.table.frame, np.zeros(len(values)), 20_000
-    for start in range(0, len(frame), step):
-        latent = target.latent(values, frame.iloc[start : start + step])
-        y = target.y[start : start + step]
-        total += target.family.log_density(y, latent.mean, **latent.given).sum(axis=1)
-    return total

@@ -20,7 +20,8 @@ CHARACTERS_ACROSS = 42
 
 def prediction_bands(result: Result) -> Figure | None:
     target = result.declared
-    inputs = [name for name in target.inputs if name not in target.optional_inputs]
+    counts_of_trials = target.optional_inputs if target.family.support == "successes" else ()
+    inputs = [name for name in target.inputs if name not in counts_of_trials]
     if not inputs:
         return None
     chosen = inputs

@@ -117,6 +117,10 @@ def _traces_and_ranks(label: str, result: Result, columns: Array) -> Figure:
             for axes in ranks[at : at + 1]:
                 axes.set(title=f"Ranks of {short(labels[column])}", xlim=(0, 1))
                 axes.set(xlabel="fractional rank", ylabel="Δ ECDF")
+                # ArviZ writes its test's p-value where the lines may reach.
+                axes.set_ylim(np.multiply(axes.get_ylim(), 1.35))
+                for text in axes.texts:
+                    text.set(transform=axes.transAxes, position=(0.02, 0.07), size=7.5, color=GREY)
     return drawn.captioned(
         f"{label}-chains",
         f"Trace and rank plots of {label}, for the least mixed of its parameters.",

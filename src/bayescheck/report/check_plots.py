@@ -1,5 +1,7 @@
 """The model checks as figures: predictive distributions, calibration and prior sensitivity."""
 
+from itertools import pairwise
+
 import numpy as np
 from arviz_stats.ecdf_utils import ecdf_pit
 from matplotlib.axes import Axes
@@ -215,7 +217,7 @@ def _in_order(values: Array) -> list[Array]:
     groups = np.array_split(np.arange(len(values)), count)
     cuts = [
         after[0]
-        for before, after in zip(groups, groups[1:], strict=False)
+        for before, after in pairwise(groups)
         if np.median(ordered[after]) - np.median(ordered[before]) > noise
     ]
     return np.split(order, cuts)

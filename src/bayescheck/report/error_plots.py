@@ -7,7 +7,6 @@ from matplotlib.ticker import Formatter
 from bayescheck.core.arrays import Array
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
-from bayescheck.core.verdict import Tolerances
 from bayescheck.report import selection
 from bayescheck.report.colours import GREY, PALE, colours_of
 from bayescheck.report.page import Figure, Key
@@ -24,7 +23,7 @@ def errors_at_a_glance(study: Study) -> Figure | None:
     graded = {label: result for label, result in study.results.items() if result.errors}
     if not graded or study.reference is None:
         return None
-    colours, limits = colours_of(study.results), getattr(study, "tolerances", Tolerances())
+    colours, limits = colours_of(study.results), study.tolerances
     columns = selection.worst_columns(study, MOST_ROWS)
     names = [*(short(study.target.layout.labels[at], 24) for at in columns), OVERALL]
     keys = [Key(short(label, 24), colours[label], "point") for label in graded]

@@ -5,6 +5,7 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from scipy import ndimage
 
+from bayescheck.assess.divergence import FUNCTION
 from bayescheck.core.arrays import Array
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
@@ -19,8 +20,9 @@ POINTS = 200
 TALLEST = 2.0
 MOST_PAIRED = 1_000
 CONTOUR_MASS = 0.9
-# Contours come from a smoothed histogram of whitened draws: its reach and smoothing are in sds.
-REACH, BINS, SMOOTHING = 5.0, 80, 0.25
+LEAST_RIDGE = 0.5
+# Contours come from a smoothed histogram of whitened draws: its reach is in sds.
+REACH, BINS = 5.0, 64
 
 
 def overlay(study: Study, most: int = MOST_PANELS) -> Figure | None:
@@ -107,7 +109,6 @@ def _density(result: Result, column: int, low: float, high: float) -> tuple[Arra
         inside = (draws > low - margin) & (draws < high + margin)
         if len(np.unique(draws[inside])) < 5:
             return x, np.zeros(POINTS)
-        # In standard units, since the estimate's bandwidth rules have absolute floors.
         centre, sd = draws[inside].mean(), draws[inside].std()
         z, height, _ = array_stats.kde((draws[inside] - centre) / sd, grid_len=256, bw="silverman")
     return centre + sd * z, np.nan_to_num(height) * inside.mean() / sd
@@ -118,43 +119,54 @@ def closest_pair(study: Study) -> Figure | None:
     if base is None or (found := _most_correlated(study, base)) is None:
         return None
     pair, correlation, searched = found
+    has_ridge = abs(correlation) > LEAST_RIDGE
     results, labels = selection.with_estimates(study), study.target.layout.labels
     keys = selection.line_keys(study, results)
     first, second = (labels[column] for column in pair)
     centre, root = _whitening(base.posterior.draws[:, pair])
     correlations, missing = [], []
-    with sheet(2, 2, list(keys.values()), height=3.2, left=0.85) as drawn:
-        plain, whitened = drawn.axes
+    with sheet(1 + has_ridge, 2, list(keys.values()), height=3.2, left=0.85) as drawn:
+        plain = drawn.axes[0]
         for label, result in results.items():
             draws, key = result.posterior.draws[:, pair], keys[label]
             round_draws = np.linalg.solve(root, (draws - centre).T).T
             if not (np.abs(np.median(round_draws, axis=0)) < 4).all():
                 missing.append(label)
-            for axes, points in (plain, draws), (whitened, round_draws):
+            for axes, points in zip(drawn.axes, (draws, round_draws), strict=False):
                 _draw_contour(axes, points, key, shaded=result is base)
             if result is not base and np.ptp(draws, axis=0).all():
                 correlations.append(f"{np.corrcoef(draws.T)[0, 1]:z.3f} by {label}")
         for column, limit in zip(pair, (plain.set_xlim, plain.set_ylim), strict=True):
             limit(_window([r.posterior.draws[:, column] for r in (base, *results.values())]))
-        plain.set(title="As reported", xlabel=short(first, 44), ylabel=short(second, 36))
-        whitened.set(title="With the correlation taken out", xlim=(-4, 4), ylim=(-4, 4))
-        whitened.set(xlabel="along the ridge, in sds", ylabel="across the ridge, in sds")
-    among = f" among the {searched:,} searched" if searched < len(labels) else ""
+        plain.set(xlabel=short(first, 44), ylabel=short(second, 36))
+        for whitened in drawn.axes[1:]:
+            plain.set_title("As reported")
+            whitened.set(title="Stretched until the shading is round", xlim=(-4, 4), ylim=(-4, 4))
+            whitened.set(xlabel="along the ridge, in sds", ylabel="across the ridge, in sds")
+    among = f" among {searched:,} of the parameters" if searched < len(labels) else ""
+    look = "Look for lines that differ in size or shape."
+    if not correlations:
+        look = "A narrow ridge would mean that the data fix their combination better than either."
+    elif has_ridge:
+        look = "Look for a line that covers only the middle of the ridge, as a mean field's must."
     return drawn.captioned(
         "pair",
         f"The most correlated pair{among}, {first} and {second}.",
-        f"Their correlation is {', '.join([f'{correlation:.3f} by {base.method}', *correlations])}.",
-        f"Each line encloses {CONTOUR_MASS:.0%} of a method's draws, and the second panel is "
-        "stretched until the shaded region is round.",
-        "Look for a line that covers only the middle of the ridge, as mean-field ADVI's does."
-        if correlations
-        else "A narrow ridge means that the data fix a combination of the two better than either.",
-        f"Off the second panel: {', '.join(missing)}." if missing else "",
+        ", ".join([f"Their correlation is {correlation:.3f} by {base.method}", *correlations])
+        + ".",
+        f"Each line encloses {CONTOUR_MASS:.0%} of a method's draws.",
+        look,
+        f"Centred over 4 sds away: {', '.join(missing)}." if missing else "",
     )
 
 
 def _most_correlated(study: Study, base: Result) -> tuple[list[int], float, int] | None:
-    columns = np.array(selection.worst_columns(study, MOST_PAIRED))
+    labels, graph = study.target.layout.labels, study.target.description.graph
+    # A function's neighbouring values, or a quantity and its formula, are correlated by design.
+    computed = {FUNCTION, *(node.name for node in graph if node.role == "deterministic")}
+    worst = selection.worst_columns(study, MOST_PAIRED)
+    free = [column for column in worst if labels[column].partition("[")[0] not in computed]
+    columns = np.array(free if len(free) > 1 else worst)
     draws = base.posterior.draws[:, columns]
     varying = np.ptp(draws, axis=0) > 0
     if varying.sum() < 2 or len(draws) < 20:
@@ -185,7 +197,8 @@ def _draw_contour(axes: Axes, points: Array, key: Key, *, shaded: bool) -> None:
     z = np.linalg.solve(root, (points - centre).T)
     edges = np.linspace(-REACH, REACH, BINS + 1)
     counts = np.histogram2d(z[0], z[1], bins=(edges, edges))[0]
-    heights = ndimage.gaussian_filter(counts, SMOOTHING * BINS / (2 * REACH), mode="constant")
+    scotts_width = len(points) ** (-1 / 6)
+    heights = ndimage.gaussian_filter(counts, scotts_width * BINS / (2 * REACH), mode="constant")
     # The level is set by the draws that it leaves out, so that smoothing does not widen the line.
     at_draws = ndimage.map_coordinates(heights, (z + REACH) * BINS / (2 * REACH) - 0.5, order=1)
     level = max(np.quantile(at_draws, 1 - CONTOUR_MASS), 1e-3 * heights.max())

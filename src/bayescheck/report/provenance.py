@@ -64,7 +64,7 @@ def python_for(study: Study, *, single: bool) -> Code:
     arguments.append(f"seed={study.seed}")
     if study.level != Result.level:
         arguments.append(f"level={study.level}")
-    if getattr(study, "tolerances", Tolerances()) != Tolerances():
+    if study.tolerances != Tolerances():
         arguments.append(f"tolerances={getattr(study, 'tolerances', Tolerances()).stated()}")
     if var_names := getattr(target, "var_names", None):
         arguments.append(f"var_names={list(var_names)}")

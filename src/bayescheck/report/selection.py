@@ -8,7 +8,6 @@ from bayescheck.core.arrays import Array
 from bayescheck.core.layout import Layout
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
-from bayescheck.core.verdict import Tolerances
 from bayescheck.report.colours import colours_of
 from bayescheck.report.page import Key
 from bayescheck.report.sheet import short
@@ -48,7 +47,7 @@ def line_keys(study: Study, results: Mapping[str, Result]) -> dict[str, Key]:
 
 def worst_columns(study: Study, most: int) -> list[int]:
     """Where any method is furthest off; or, with nothing graded, the first of each variable."""
-    layout, limits = study.target.layout, getattr(study, "tolerances", Tolerances())
+    layout, limits = study.target.layout, study.tolerances
     graded = [result.errors for result in study.results.values() if result.errors]
     if not graded:
         return first_columns(layout, most)
@@ -73,8 +72,8 @@ def which_shown(study: Study, shown: int) -> str:
     if shown == count:
         return ""
     graded = any(result.errors for result in study.results.values())
-    chosen = "worst" if graded else "first few of each variable:"
-    return f"Shown are the {chosen} {shown} of {count:,} parameters; the verdict covers all."
+    chosen = f"the worst {shown}" if graded else str(shown)
+    return f"Shown are {chosen} of {count:,} parameters; the verdict covers all."
 
 
 def _places(badness: Array) -> Array:

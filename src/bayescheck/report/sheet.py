@@ -7,6 +7,7 @@ panels, to stack them on a narrow screen.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 
 import matplotlib as mpl
 import matplotlib.figure
@@ -20,7 +21,7 @@ from bayescheck.report.page import Figure, Key
 from bayescheck.report.style import WIDTH, styled
 
 # All in inches.
-TOP, RIGHT, KEY_ROW, CHARACTER = 0.32, 0.2, 0.24, 0.066
+TOP, RIGHT, KEY_ROW, KEY_MARK, CHARACTER = 0.32, 0.2, 0.24, 0.6, 0.066
 WIDEST_PANEL = 5.2
 STEPS = (1, 2, 2.5, 5, 10)
 
@@ -50,8 +51,8 @@ def sheet(
     """`height` is one panel's, and `left` and `bottom` are its margins, in inches."""
     columns = min(count, columns)
     cell = min(WIDTH / columns, WIDEST_PANEL)
-    key_width = 0.6 + CHARACTER * max((len(key.label) for key in keys), default=0)
-    keys_a_row = max(1, int(cell * columns / key_width))
+    widest_first = sorted((KEY_MARK + CHARACTER * len(key.label) for key in keys), reverse=True)
+    keys_a_row = max(1, sum(total < cell * columns for total in accumulate(widest_first)))
     strip = KEY_ROW * -(-len(keys) // keys_a_row)
     across, down = cell * columns, strip + height * -(-count // columns)
     settings = {"axes.titley": 1.0, "axes.titlelocation": "center"}
