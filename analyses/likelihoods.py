@@ -77,7 +77,9 @@ def four_losses(
         ),
         bc.Table(
             table.rename_axis("loss"),
-            "Each loss as SciPy minimises it directly, beside its value at the result of map.",
+            "Each loss as SciPy minimises it directly, beside its value at the result of map. "
+            "Losses are compared, not weights, since many lines can tie for the least absolute "
+            "error.",
         ),
     )
 
