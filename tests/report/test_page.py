@@ -153,3 +153,4 @@ def test_a_command_loses_its_absolute_paths(tmp_path, monkeypatch):
     assert (
         with_relative_paths(command) == "bayescheck compare m.toml --data=d.csv --formula 'y ~ a/b'"
     )
+    assert with_relative_paths("python /elsewhere/someone/run.py") == "python run.py"

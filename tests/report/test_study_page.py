@@ -106,7 +106,7 @@ def test_many_parameters_show_the_worst_and_say_so():
     draws["posterior"]["coef"].values[..., 41] += 0.2
     figure = overlay(bc.compare(exact.target, methods=["exact"], fits={"off": draws}, seed=2))
     assert "coef[x42]" in [axes.get_title() for axes in figure.figure.axes]
-    assert "the worst 9 of 62 parameters" in figure.caption
+    assert "9 of 62 parameters, chosen worst first" in figure.caption
 
 
 def test_an_analysis_adds_sections_and_embeds_a_comparison(comparison, tmp_path):
@@ -180,3 +180,17 @@ def test_notes_import_nothing_heavy():
         "assert not {'matplotlib', 'arviz', 'arviz_stats', 'pymc', 'jinja2'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_noiseless_process_has_no_calibration_plot_and_says_why(tmp_path):
+    x = np.linspace(0, 10, 15)
+    model, data = bc.GP("y ~ x", priors={"sigma": 0}), pd.DataFrame({"x": x, "y": np.sin(x)})
+    text, figures = written(bc.fit(model, data, "exact", seed=1), tmp_path)
+    assert "calibration" not in figures
+    assert "There is no calibration plot" in text
+
+
+def test_a_predictor_with_many_levels_is_cut_short(tmp_path):
+    data = table().assign(site=[f"the site numbered {at % 20}" for at in range(80)])
+    text, _ = written(bc.fit(bc.Regression("y ~ a + site"), data, "exact", seed=1), tmp_path)
+    assert "Only 12 levels of site" in text

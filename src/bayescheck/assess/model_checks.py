@@ -66,18 +66,18 @@ def prior_notes(result: Result, found: Sensitivity) -> list[str]:
             "bound of {bound:g}; move the bound, unless it is certain.",
         ),
         (
-            np.abs(pull) > CONFLICTING_PULL,
+            found.least_pull > CONFLICTING_PULL,
             f"The prior on {{name}} conflicts with the data: it {pulls}; check its units, or "
             "widen it.",
         ),
         (
             # A default prior is meant to hold a nuisance, such as a large nu, that data leave open.
-            (share > DOMINANT_SHARE) & (stated | effect),
+            (found.least_share > DOMINANT_SHARE) & (stated | effect),
             "The prior sets the answer for {name} more than the data do: it gives about "
             "{share:.0%} of the posterior's precision.",
         ),
         (
-            (np.abs(pull) > NOTABLE_PULL) & stated,
+            (found.least_pull > NOTABLE_PULL) & stated,
             f"The prior on {{name}} matters to the answer: it {pulls}.",
         ),
     )
@@ -114,7 +114,7 @@ def _unlimited(target: DeclaredTarget, found: Sensitivity, effect: Array) -> Arr
     unlimited = np.zeros(len(found.columns), bool)
     if target.family.support == "real" or FUNCTION in target.layout.slices:
         return unlimited
-    size = np.abs(found.pull) * effect
+    size = found.least_pull * effect
     most = int(np.clip(PROBED_ROWS // len(target.y), 1, MOST_PROBED))
     for at in np.argsort(-size)[:most]:
         if size[at] > LEAST_UNLIMITED_PULL:

@@ -22,7 +22,7 @@ from bayescheck.core.result import Result
 
 MOST_DRAWS, LEAST_DRAWS = 2_000, 250
 MOST_CELLS = 500_000
-# Monte Carlo errors that are taken off each figure, so that noise raises no note.
+# Monte Carlo errors that are allowed for in each figure, so that noise raises no note.
 ALLOWANCE = 3.0
 
 
@@ -35,6 +35,10 @@ class Sensitivity:
     """The key of each one's prior."""
     pull: Array
     share: Array
+    """Like `pull`, zero where it cannot be told from Monte Carlo error."""
+    least_pull: Array
+    least_share: Array
+    """Like `least_pull`, the figure's size less the allowance for that error."""
     draws: Array
     """The draws that were used, with every column of the layout."""
 
@@ -62,8 +66,10 @@ def sensitivity(result: Result) -> Sensitivity:
     fitted = heights @ basis.T / squares
     effective = min(1.0, (result.diagnostics.get("ess_bulk_min") or count) / count)
     error = (heights - fitted @ basis).std(axis=1, keepdims=True) / np.sqrt(effective * squares)
-    pull, share = (np.sign(fitted) * (np.abs(fitted) - ALLOWANCE * error).clip(0)).T
-    return Sensitivity(columns, tuple(owners.values()), pull, share.clip(0, 1), draws)
+    pull, share = np.where(np.abs(fitted) > ALLOWANCE * error, fitted, 0.0).T
+    least = (np.abs([pull, share.clip(0)]) - ALLOWANCE * error.T).clip(0)
+    keys = tuple(owners.values())
+    return Sensitivity(columns, keys, pull, share.clip(0, 1), least[0], least[1], draws)
 
 
 def _key_of(label: str, keys: Collection[str]) -> str | None:

@@ -49,7 +49,7 @@ def has_no_limit(
 
 
 def _typical_change(change: Array) -> float:
-    """Between rows: neither the column's origin nor an outlier counts, and a dummy's is its step."""
+    """Between rows. A column's origin and its outliers do not count; a dummy's is its step."""
     apart = np.abs(change - np.quantile(change, 0.5, axis=0, method="lower"))
     apart = apart[apart > 1e-9 * np.abs(change).max()]
     return float(np.median(apart)) if len(apart) else float(np.abs(change).max()) or np.nan

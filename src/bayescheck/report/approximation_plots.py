@@ -16,6 +16,8 @@ type Columns = Mapping[str, tuple[str, str, str]]
 """Each diagnostic's heading and format, and what the caption says of it."""
 
 MOST_POINTS = 200
+# A path that climbs more nats than this is drawn on a logarithmic scale.
+DEEP = 20
 WEIGHTS: Columns = {
     "converged": ("converged", "{}", ""),
     "elbo": ("ELBO", "{:,.2f}", "A higher ELBO is a closer approximation."),
@@ -84,21 +86,27 @@ def elbo_paths(study: Study) -> Figure | None:
             axes.plot(steps, heights - top, "-o", color=colours[label], ms=4, markevery=[-1])
         if evidence is not None:
             axes.axhline(0, color=INK, ls="dotted", lw=1)
-        axes.set_yscale("symlog", linthresh=1, linscale=0.6)
         deepest = max(top - min(np.nanmin(heights) for _, heights in curves.values()), 1.0)
-        powers = 10.0 ** np.arange(0, np.log10(deepest) + 0.3, 1 + int(np.log10(deepest) // 5))
-        axes.set_yticks([0, *-powers], ["0", *(f"−{power:g}" for power in powers)])
-        axes.set_ylim(-2 * deepest, max(0.3, 1.5 * (best - top)))
+        is_deep = bool(deepest > DEEP)
+        if is_deep:
+            axes.set_yscale("symlog", linthresh=1, linscale=0.6)
+            decades = np.log10(deepest)
+            powers = 10.0 ** np.arange(0, decades + 1, 1 + int(decades // 5))
+            axes.set_yticks([0, *-powers], ["0", *(f"−{power:g}" for power in powers)])
+            axes.set_ylim(-1.2 * max(powers[-1], deepest), max(0.3, 1.5 * (best - top)))
+        else:
+            axes.set_ylim(-1.15 * deepest, max(0.1 * deepest, 1.5 * (best - top)))
         if max(map(len, paths.values())) > 200:
             axes.set_xscale("log")
         else:
-            axes.locator_params(axis="x", integer=True)
+            axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         axes.minorticks_off()
         zero = "the best" if evidence is None else "log evidence"
         axes.set(xlabel="step of the optimiser", ylabel=f"ELBO − {zero}")
     return drawn.captioned(
         "elbo",
-        "The ELBO's path, in nats, on a scale that is logarithmic below −1.",
+        "The ELBO's path, in nats.",
+        "The scale is logarithmic below −1." * is_deep,
         "A path that is still rising at its end has not converged.",
         "A path that levels off below another belongs to a family that cannot hold the posterior."
         if evidence is None

@@ -1,5 +1,7 @@
 """Predictions along the predictors that matter most."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,7 +14,7 @@ from bayescheck.report.page import Figure, Key
 from bayescheck.report.prediction_plots import draw_band
 from bayescheck.report.sheet import sheet, short
 
-MOST_BANDS, MOST_SIFTED, MOST_HELD = 2, 12, 6
+MOST_BANDS, MOST_SIFTED, MOST_HELD, MOST_LEVELS = 2, 12, 6, 12
 POINTS, POINTS_ALONE, POINTS_TO_SIFT = 60, 200, 5
 # Characters of levels' names that fit side by side under a panel.
 CHARACTERS_ACROSS = 42
@@ -29,6 +31,8 @@ def prediction_bands(result: Result) -> Figure | None:
         chosen = sorted(inputs[:MOST_SIFTED], key=lambda name: -_swing(result, name))[:MOST_BANDS]
     points = POINTS_ALONE if len(chosen) == 1 else POINTS
     bands = [band(result, name, points=points) for name in chosen]
+    cut = [one.along for one in bands if _has_levels(one) and len(one.table) > MOST_LEVELS]
+    bands = [replace(b, table=b.table.iloc[:MOST_LEVELS]) if b.along in cut else b for b in bands]
     keys = []
     if "mean" in bands[0].table:
         keys = [
@@ -42,14 +46,19 @@ def prediction_bands(result: Result) -> Figure | None:
         for axes, one in zip(drawn.axes, bands, strict=True):
             draw_band(axes, one, MODEL)
             _fit_to_panel(axes, one)
+    ends = (bands[0].table.filter(regex=f"^{side}").to_numpy() for side in ("lower", "upper"))
+    intervals = f", with {100 * result.level:g}% intervals" * (not np.array_equal(*ends))
     among = f"the first {MOST_SIFTED} of " * (len(inputs) > MOST_SIFTED)
     return drawn.captioned(
         "bands",
-        f"Predictions along {' and '.join(chosen)}, with {result.level:.0%} intervals.",
+        f"Predictions along {' and '.join(chosen)}{intervals}.",
         f"Of {among}{len(inputs):,} predictors, these move the prediction most."
         * (len(chosen) < len(inputs)),
+        f"Only {MOST_LEVELS} levels of {' and '.join(cut)} are shown." * bool(cut),
         _held(bands),
-        "Look for stretches where a band is wide, or where the data leave it.",
+        "Look for stretches where a band is wide, or where the data leave it."
+        if intervals
+        else "Look for where the prediction changes fastest.",
     )
 
 
@@ -59,9 +68,13 @@ def _swing(result: Result, name: str) -> float:
     return float(np.ptp(centres.to_numpy(), axis=0).max())
 
 
+def _has_levels(one: Band) -> bool:
+    return isinstance(one.table.index, pd.CategoricalIndex)
+
+
 def _is_crowded(one: Band) -> bool:
     levels = one.table.index
-    if not isinstance(levels, pd.CategoricalIndex):
+    if not _has_levels(one):
         return False
     return len(levels) * (1 + max(len(short(level)) for level in levels)) > CHARACTERS_ACROSS
 
@@ -71,14 +84,13 @@ def _fit_to_panel(axes: Axes, one: Band) -> None:
     axes.set(title="", xlabel=short(one.along, 44), ylabel=short(one.outcome, 34))
     if _is_crowded(one):
         names = [short(level, 13) for level in one.table.index]
-        size = min(8.5, 210 / len(names))
-        axes.set_xticks(range(len(names)), names, rotation=90, size=size)
+        axes.set_xticks(range(len(names)), names, rotation=90)
         axes.set_xlabel("")
         axes.set_title(short(one.along, 44))
     if "mean" not in one.table:
         handles, labels = axes.get_legend_handles_labels()
         names = [short(label, 18) for label in labels]
-        axes.legend(handles, names, fontsize=7.5, frameon=True, edgecolor="none")
+        axes.legend(handles, names, fontsize=7.5, frameon=True, edgecolor=GREY)
 
 
 def _held(bands: list[Band]) -> str:

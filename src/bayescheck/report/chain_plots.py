@@ -118,7 +118,7 @@ def _traces_and_ranks(label: str, result: Result, columns: Array) -> Figure:
                 axes.set(title=f"Ranks of {short(labels[column])}", xlim=(0, 1))
                 axes.set(xlabel="fractional rank", ylabel="Δ ECDF")
                 # ArviZ writes its test's p-value where the lines may reach.
-                axes.set_ylim(np.multiply(axes.get_ylim(), 1.35))
+                axes.set_ylim(*np.multiply(axes.get_ylim(), 1.35))
                 for text in axes.texts:
                     text.set(transform=axes.transAxes, position=(0.02, 0.07), size=7.5, color=GREY)
     return drawn.captioned(
@@ -140,6 +140,7 @@ def _energy(label: str, energy: Array, colour: str) -> Figure:
     facets = {"column": ["bfmi", "energy"], "energy": ["marginal", "transition"]}
     frame = xr.Dataset({"Energy": (tuple(facets), np.zeros((2, 2)))}, facets)
     keys = Key("marginal energy", GREY), Key("change between draws", colour)
+    visuals: Any = {"legend": False, "face": {"alpha": 0.2}}
     bfmi = array_stats.bfmi(energy)
     with sheet(2, 2, keys, height=1.9) as drawn:
         plot_energy(
@@ -150,7 +151,7 @@ def _energy(label: str, energy: Array, colour: str) -> Figure:
             plot_collection=_collection(
                 frame, drawn.axes, aes={"color": ["energy"]}, color=[GREY, colour]
             ),
-            visuals={"legend": False, "face": {"alpha": 0.2}},
+            visuals=visuals,
         )
         fractions, densities = drawn.axes
         fractions.set(title="Energy fraction (BFMI)", ylabel="chain", ylim=(chains - 0.5, -0.5))

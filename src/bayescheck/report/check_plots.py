@@ -128,13 +128,18 @@ def _draw_histogram(axes: Axes, replicates: Replicates) -> Array:
     return _inside(found, simulated)
 
 
-def calibration(result: Result) -> Figure | None:
+def calibration(result: Result) -> Figure | str | None:
     target = result.declared
     if len(target.table.frame) <= FEW_ROWS:
         return None
     held = left_out(result)
     rows, doubtful = len(held.pit), int((~held.reliable).sum())
     has_pit = target.family.support != "classes"
+    if 2 * doubtful > rows or (has_pit and np.isnan(held.pit).any()):
+        return (
+            "There is no calibration plot: most rows bear so much on their own prediction, as they "
+            "do with little or no noise, that importance weights cannot leave them out."
+        )
     with sheet(1 + has_pit) as drawn:
         findings = [_draw_pit(drawn.axes[0], held.pit)] if has_pit else []
         draw = _draw_reliability if target.classes else _draw_residuals
@@ -143,7 +148,7 @@ def calibration(result: Result) -> Figure | None:
         "calibration",
         "Each row against its prediction from all the other rows (PSIS leave-one-out).",
         *findings,
-        f"The weights are unreliable at {doubtful} of {rows} rows, which look better predicted "
+        f"The weights are unreliable at {doubtful} of {rows} rows, which may look better predicted "
         "than they are." * bool(doubtful),
         _sampled(target, rows),
     )

@@ -18,6 +18,8 @@ MOST_PANELS = 9
 POINTS = 200
 # A curve is cut off at this many times the height of the standard's.
 TALLEST = 2.0
+# A curve narrower than this share of its panel is drawn as a line.
+SPIKE = 0.04
 MOST_PAIRED = 1_000
 CONTOUR_MASS = 0.9
 LEAST_RIDGE = 0.5
@@ -32,9 +34,9 @@ def overlay(study: Study, most: int = MOST_PANELS) -> Figure | None:
     results, labels = selection.with_estimates(study), study.target.layout.labels
     keys, columns = selection.line_keys(study, results), selection.worst_columns(study, most)
     across = 2 if len(columns) in (2, 4) else 3
-    height = 1.9 if len(columns) > 2 else 2.4
+    height = 1.95 if len(columns) > 2 else 2.4
     lines = list(keys.values())
-    with sheet(len(columns), across, lines, height=height, left=0.25, bottom=0.36) as drawn:
+    with sheet(len(columns), across, lines, height=height, left=0.25, bottom=0.44) as drawn:
         for axes, column in zip(drawn.axes, columns, strict=True):
             _draw_marginals(axes, column, base, {results[label]: keys[label] for label in keys})
             axes.set_title(short(labels[column], 90 // min(across, len(columns))))
@@ -64,7 +66,10 @@ def _draw_marginals(axes: Axes, column: int, base: Result, keys: dict[Result, Ke
             axes.axvline(centre, color=key.colour, ls=key.mark, lw=1.6)
             continue
         curve = (x, height) if result is base else _density(result, column, low, high)
-        axes.plot(*curve, color=key.colour, ls=key.mark, lw=1.5)
+        if np.ptp(curve[0]) < SPIKE * (high - low):
+            axes.axvline(centre, color=key.colour, ls=key.mark, lw=1.5)
+        else:
+            axes.plot(*curve, color=key.colour, ls=key.mark, lw=1.5)
         tallest = float(np.quantile(curve[1], 0.98))
         top = max(top, min(tallest, TALLEST * peak))
         if tallest > 1.15 * TALLEST * peak and low <= centre <= high:
@@ -134,10 +139,13 @@ def closest_pair(study: Study) -> Figure | None:
                 missing.append(label)
             for axes, points in zip(drawn.axes, (draws, round_draws), strict=False):
                 _draw_contour(axes, points, key, shaded=result is base)
+                if 0 < round_draws.std(axis=0).max() < SPIKE:
+                    axes.plot(*np.median(points, axis=0), "o", color=key.colour, ms=4, zorder=3)
             if result is not base and np.ptp(draws, axis=0).all():
                 correlations.append(f"{np.corrcoef(draws.T)[0, 1]:z.3f} by {label}")
-        for column, limit in zip(pair, (plain.set_xlim, plain.set_ylim), strict=True):
-            limit(_window([r.posterior.draws[:, column] for r in (base, *results.values())]))
+        every = [result.posterior.draws for result in (base, *results.values())]
+        xlim, ylim = (_window([draws[:, column] for draws in every]) for column in pair)
+        plain.set(xlim=xlim, ylim=ylim)
         plain.set(xlabel=short(first, 44), ylabel=short(second, 36))
         for whitened in drawn.axes[1:]:
             plain.set_title("As reported")
@@ -148,7 +156,9 @@ def closest_pair(study: Study) -> Figure | None:
     if not correlations:
         look = "A narrow ridge would mean that the data fix their combination better than either."
     elif has_ridge:
-        look = "Look for a line that covers only the middle of the ridge, as a mean field's must."
+        look = (
+            "Look for a line that covers only the middle of the ridge: it misses the correlation."
+        )
     return drawn.captioned(
         "pair",
         f"The most correlated pair{among}, {first} and {second}.",

@@ -34,9 +34,12 @@ def with_relative_paths(command: str) -> str:
 
     def relative(word: str) -> str:
         option, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
-        if Path(value).is_absolute() and Path(value).anchor == Path.cwd().anchor:
-            return f"{option}{equals}{os.path.relpath(value)}"
-        return word
+        path = Path(value)
+        if not path.is_absolute():
+            return word
+        # A relative path that climbs to the root would still spell out the whole of it.
+        is_near = path.parts[:2] == Path.cwd().parts[:2]
+        return f"{option}{equals}{os.path.relpath(path) if is_near else path.name}"
 
     try:
         words = shlex.split(command)

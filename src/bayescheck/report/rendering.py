@@ -136,7 +136,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating) and isfinite(value):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:z.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:z.4g}"
     return "–" if pd.isna(value) is True else str(value)
 
 

@@ -72,8 +72,8 @@ def which_shown(study: Study, shown: int) -> str:
     if shown == count:
         return ""
     graded = any(result.errors for result in study.results.values())
-    chosen = f"the worst {shown}" if graded else str(shown)
-    return f"Shown are {chosen} of {count:,} parameters; the verdict covers all."
+    chosen = ", chosen worst first" * graded
+    return f"Shown are {shown} of {count:,} parameters{chosen}; the verdict covers all."
 
 
 def _places(badness: Array) -> Array:

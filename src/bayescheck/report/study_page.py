@@ -42,7 +42,7 @@ def study_page(
         Section(
             "Verdict", _verdict(study), _attempt("figure of errors", errors_at_a_glance, study)
         ),
-        Section("Notes on the model and the data", Bullets(study.notes) if study.notes else None),
+        Section("Notes", Bullets(study.notes) if study.notes else None),
         *as_blocks(sections),
         Section("Model", _model(study)),
         Section("Posterior", _posterior(study)),
@@ -59,7 +59,8 @@ def study_section(study: Study, title: str, *blocks: object) -> Section:
     return Section(
         title,
         as_blocks(blocks),
-        f"{study.target.description.title}. {study.answer}",
+        Code(study.target.description.title),
+        study.answer,
         _verdict(study),
         _attempt("figure of posteriors", overlay, study, COMPACT_PANELS),
         Bullets(study.notes) if study.notes else None,
