@@ -9,6 +9,8 @@ from bayescheck.core.posterior import ExactPosterior
 
 # The 95% interval's ends, and the points a normal's sd either side of the median.
 PROBABILITIES = np.array([0.025, 0.158655, 0.5, 0.841345, 0.975])
+AROUND_THE_ENDS = np.array([[[0.01], [0.95]], [[0.05], [0.99]]])
+SCORES_AROUND_AN_END = 0.6815
 COLUMNS_A_PIECE = 500
 
 
@@ -23,6 +25,8 @@ class Profile:
     mean_se: Array
     sd_se: Array
     quantile_se: Array
+    end_slopes: Array
+    """How far each end of the interval moves for one normal score, which for a normal is its sd."""
 
     @classmethod
     def of(cls, draws: Array, ess_bulk: Array | float, ess_tail: Array | float) -> "Profile":
@@ -47,7 +51,8 @@ class Profile:
         reach = np.sqrt(p * (1 - p) / tail)
         sd_se = sd * np.sqrt(np.maximum(kurtosis - 1, 0) / (4 * np.minimum(bulk, tail)))
         quantile_se = (at(p + 2 * reach) - at(p - 2 * reach)) / 4
-        return cls(mean, sd, at(p), kurtosis, sd / np.sqrt(bulk), sd_se, quantile_se)
+        slopes = np.abs(np.diff(at(AROUND_THE_ENDS), axis=0)[0]) / SCORES_AROUND_AN_END
+        return cls(mean, sd, at(p), kurtosis, sd / np.sqrt(bulk), sd_se, quantile_se, slopes)
 
     @classmethod
     def join(cls, *profiles: "Profile") -> "Profile":

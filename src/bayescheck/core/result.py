@@ -39,6 +39,8 @@ class Result:
     notes: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     """The method's keywords that differ from their defaults."""
+    setup_seconds: float = 0.0
+    """Spent by the whole run on compiling and loading libraries, and left out of `seconds`."""
 
     @property
     def reasons(self) -> tuple[str, ...]:

@@ -51,6 +51,10 @@ class Study:
         return tuple(dict.fromkeys(filter(None, (dropped, *description.notes, *of_methods))))
 
     @property
+    def setup_seconds(self) -> float:
+        return max(result.setup_seconds for result in self.results.values())
+
+    @property
     def trustworthy(self) -> bool:
         """Whether there is a result, and none is `caution`, `untrusted` or `failed`."""
         verdicts = {str(result.verdict) for result in self.results.values()} - {"unavailable"}

@@ -39,7 +39,8 @@ class Density:
         self.blueprint, self._between_pieces = blueprint, between_pieces
         self.size = len(blueprint.start)
         self.dimension = self.size - blueprint.conditional
-        self._kernel = kernel_for(blueprint)
+        self._kernel, self._loop = kernel_for(blueprint), batch_loop()
+        self._callbacks = nutpie_callbacks()
         self._whole = _Data(blueprint.arrays)
         self._lean = _Data({**self._whole.arrays, **blueprint.without_rows})
 
@@ -64,7 +65,7 @@ class Density:
         from nutpie.compile_pymc import CompiledPyMCModel
 
         shift, factor = np.ascontiguousarray(shift), np.ascontiguousarray(factor)
-        log_density, store = nutpie_callbacks()
+        log_density, store = self._callbacks
         shape = (self.dimension,)
         return CompiledPyMCModel(
             dims={},
@@ -89,7 +90,7 @@ class Density:
     def _run(
         self, points: Array, output_size: int, rng: np.random.Generator | None = None
     ) -> tuple[Array, Array, Array]:
-        count, free, loop = len(points), self.dimension, batch_loop()
+        count, free = len(points), self.dimension
         heights, outputs = np.empty(count), np.full((count, output_size), np.nan)
         gradients = np.empty((0 if output_size else count, free))
         data, done = self._lean if output_size else self._whole, 0
@@ -102,21 +103,21 @@ class Density:
             if rng is not None:
                 whole[:, free:] = rng.standard_normal((end - done, self.size - free))
             slopes = np.empty_like(whole)
-            self._share_out(loop, data, (whole, heights[done:end], slopes, outputs[done:end]))
+            self._share_out(data, (whole, heights[done:end], slopes, outputs[done:end]))
             if not output_size:
                 gradients[done:end] = slopes[:, :free]
             done = end
         return heights, gradients, outputs
 
-    def _share_out(self, loop: Any, data: _Data, arrays: tuple[Array, ...]) -> None:
+    def _share_out(self, data: _Data, arrays: tuple[Array, ...]) -> None:
         count, addresses = len(arrays[0]), (self._kernel.address, data.table.ctypes.data)
         worthwhile = count * data.seconds_a_point > SECONDS_WORTH_THREADS
         threads = min(available_cores(), count) if worthwhile else 1
         started = time.perf_counter()
         if threads == 1:
-            loop(*addresses, *arrays)
+            self._loop(*addresses, *arrays)
         else:
             with ThreadPoolExecutor(threads) as pool:
                 shares = zip(*(np.array_split(array, threads) for array in arrays), strict=True)
-                list(pool.map(lambda share: loop(*addresses, *share), shares))
+                list(pool.map(lambda share: self._loop(*addresses, *share), shares))
         data.seconds_a_point = (time.perf_counter() - started) * threads / count

@@ -112,7 +112,9 @@ def _compile(function: Any, decorator: Any, *signature: Any, **options: Any) -> 
 
 @cache
 def batch_loop() -> Any:
-    return _compile(_over_batch, numba.njit, nogil=True)
+    vector, matrix = types.float64[::1], types.float64[:, ::1]
+    signature = types.void(types.int64, types.int64, matrix, vector, matrix, matrix)
+    return _compile(_over_batch, numba.njit, signature, nogil=True)
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from bayescheck.core.estimate import Estimate
-from bayescheck.methods.approximation import CANNOT_HOLD, GaussianMethod
+from bayescheck.methods.approximation import AFTER_MEAN_FIELD, CANNOT_HOLD, GaussianMethod
 from bayescheck.methods.base import LARGEST_DENSE, require_dense
 from bayescheck.methods.elbo import best_start, maximise_elbo
 from bayescheck.methods.gaussian import Gaussian
@@ -50,7 +50,7 @@ class ADVI(_Variational):
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         guesses = workspace.plain_guesses(dense=False)
         starts = [guess.mean_field() for guess in guesses]
-        return self._fit(workspace, starts, guesses[0], "fullrank_advi or nuts", rng)
+        return self._fit(workspace, starts, guesses[0], AFTER_MEAN_FIELD, rng)
 
 
 class FullRankADVI(_Variational):

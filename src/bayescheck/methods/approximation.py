@@ -12,6 +12,7 @@ from bayescheck.methods.weights import Weights
 from bayescheck.methods.workspace import Workspace
 
 CANNOT_HOLD = "this family cannot hold the posterior, even at its optimum, so use {}"
+AFTER_MEAN_FIELD = "nuts, or fullrank_advi if that passes"
 
 
 class GaussianMethod(Method):

@@ -9,7 +9,7 @@ from bayescheck.core.estimate import Estimate
 from bayescheck.core.verdict import Tolerances
 from bayescheck.errors import Failed
 from bayescheck.methods.advi import ADVI
-from bayescheck.methods.approximation import CANNOT_HOLD, GaussianMethod
+from bayescheck.methods.approximation import AFTER_MEAN_FIELD, CANNOT_HOLD, GaussianMethod
 from bayescheck.methods.elbo import distance, maximise_elbo
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.workspace import Workspace
@@ -30,7 +30,7 @@ class PyMCADVI(GaussianMethod):
         unfinished = None
         if distance(stock, optimum, guess) > Tolerances().mean:
             unfinished = f" in pm.fit's {self.steps:,} steps; use advi, which runs to the optimum"
-        remedy = CANNOT_HOLD.format("fullrank_advi or nuts")
+        remedy = CANNOT_HOLD.format(AFTER_MEAN_FIELD)
         return self.estimate(
             workspace, stock, rng, remedy=remedy, unfinished=unfinished, elbo_path=-losses
         )

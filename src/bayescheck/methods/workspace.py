@@ -1,6 +1,8 @@
 """What the methods of one run share: compiled densities, a map of the posterior, and the clock."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 from zlib import crc32
@@ -26,6 +28,14 @@ class Workspace:
 
     def __init__(self, target: Target, seed: int, deadline: float | None = None) -> None:
         self.target, self.seed, self.deadline = target, seed, deadline
+        self.setup_seconds = 0.0
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Compiling and loading libraries, which would make whichever method is first look slow."""
+        started = time.perf_counter()
+        yield
+        self.setup_seconds += time.perf_counter() - started
 
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, crc32(purpose.encode())])
@@ -35,10 +45,13 @@ class Workspace:
             raise Failed("It reached the time limit before it had a result; raise the limit.")
 
     def compile(self, blueprint: Blueprint) -> "Density":
-        # Imported here so that `exact` never pays for numba and PyTensor.
-        from bayescheck.density import Density
+        with self.setting_up():
+            # Imported here so that `exact` never pays for numba, PyTensor and ArviZ.
+            import arviz_stats.base  # noqa: F401
 
-        return Density(blueprint, self.check_time)
+            from bayescheck.density import Density
+
+            return Density(blueprint, self.check_time)
 
     @cached_property
     def plain(self) -> "Density":

@@ -25,6 +25,7 @@ def summary_json(study: Study) -> Json:
             **description.facts,
             "seed": study.seed,
             "level": study.level,
+            "setup_seconds": study.setup_seconds,
             "reference": reference,
             "answer": study.answer,
             "notes": study.notes,

@@ -17,6 +17,7 @@ from bayescheck.core.study import Study
 
 MOST_PARAMETERS = 24
 MOST_PRIORS = 12
+NOTABLE_SECONDS = 0.5
 TEXT_WIDTH = 100
 STYLES = {"trusted": "green", "caution": "yellow", "untrusted": "red", "failed": "red"}
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -61,7 +62,8 @@ def accuracy(result: Result) -> tuple[str, str]:
     figures = result.diagnostics
     if "mean_error_max" not in figures:
         return "", ""
-    ratios = f"{figures['sd_ratio_min']:.2f} to {figures['sd_ratio_max']:.2f}"
+    ends = (f"{figures[key]:.2f}" for key in ("sd_ratio_min", "sd_ratio_max"))
+    ratios = " to ".join(dict.fromkeys(ends))
     return f"{figures['mean_error_max']:.2f} sd", ratios
 
 
@@ -73,6 +75,9 @@ def render(study: Study, *, notes: bool = True) -> RenderableType:
         text(f"{rows}seed {study.seed}", "dim"),
     ]
     parts += ["", text(study.answer, "bold"), "", _verdicts(study)]
+    if study.setup_seconds > NOTABLE_SECONDS:
+        setup = f"Compiling and loading libraries took another {study.setup_seconds:.1f} s."
+        parts.append(text(setup, "dim"))
     if divergences := _divergences(study):
         parts.append(text(f"KL to / from the reference, as Gaussians: {divergences}", "dim"))
     reasons = [

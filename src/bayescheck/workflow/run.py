@@ -108,7 +108,7 @@ class Run:
         return replace(again, seconds=again.seconds + attempt.seconds)
 
     def _once(self, method: Method) -> Attempt:
-        started, sample = time.perf_counter(), None
+        started, sample = self._clock(), None
         try:
             self.workspace.check_time()
             estimate = method.run(self.workspace, self.workspace.rng(repr(method)))
@@ -126,7 +126,10 @@ class Run:
                 Verdict("failed", f"It stopped with {detail}; use another method.")
             )
         sample = None if judgement.verdict == "failed" else sample
-        return Attempt(method, sample, judgement, time.perf_counter() - started)
+        return Attempt(method, sample, judgement, self._clock() - started)
+
+    def _clock(self) -> float:
+        return time.perf_counter() - self.workspace.setup_seconds
 
     def _cheapest_trusted(self, candidates: list[Method]) -> Attempt:
         attempts: list[Attempt] = []
@@ -160,7 +163,7 @@ class Run:
         """The final verdict. Where noise alone withholds trust, more draws are tried once."""
         if attempt.sample is None:
             return attempt
-        started, tolerances = time.perf_counter(), self.settings.tolerances
+        started, tolerances = self._clock(), self.settings.tolerances
         if reference is not None:
             judgement = against(attempt.sample, attempt.judgement, reference, tolerances)
             noisy = judgement.grading is not None and judgement.grading.noisy
@@ -173,7 +176,7 @@ class Run:
             )
         else:
             return attempt
-        seconds = attempt.seconds + (time.perf_counter() - started) * (reference is None)
+        seconds = attempt.seconds + (self._clock() - started) * (reference is None)
         return replace(attempt, judgement=judgement, seconds=seconds)
 
     @cached_property
@@ -203,6 +206,7 @@ class Run:
             grading.errors if grading else {},
             (*(estimate.notes if estimate else ()), *(findings if noted else ())),
             attempt.method.stated(),
+            self.workspace.setup_seconds,
         )
         return replace(fit, notes=(*fit.notes, *model_notes(fit))) if noted else fit
 
