@@ -25,6 +25,7 @@ from bayescheck.report.provenance import provenance
 
 MOST_PARAMETERS, MOST_PRIORS, MOST_FACTORS = 20, 16, 40
 COMPACT_PANELS = 3
+NOTABLE_SETUP_SECONDS = 0.5
 REPLICATES, PRIOR_REPLICATES, REPLICATED_ROWS, PRIOR_ROWS = 200, 100, 1_000, 200
 OMITTED = "could not be made"
 
@@ -99,6 +100,8 @@ def _verdict(study: Study) -> Iterator[Block]:
     else:
         basis = "sampled, and passed its own checks" if study.basis == "sampled" else study.basis
         caption = f"Errors are against {study.reference} ({basis}), in its posterior sds."
+    if study.setup_seconds > NOTABLE_SETUP_SECONDS:
+        caption += f" Times leave out {study.setup_seconds:.1f} s of importing and compiling."
     caption += " The verdict is on the computation, not on whether the model suits the data."
     yield Table(frame, caption.strip(), colours=colours_of(study.results))
     reasons = [f"{label}: {why}" for label, r in study.results.items() for why in r.reasons]
