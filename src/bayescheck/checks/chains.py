@@ -7,11 +7,15 @@ import numpy as np
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.verdict import Verdict, worst
+from bayescheck.errors import listing
 from bayescheck.progress import progress
 
 TRUSTED_RHAT, UNTRUSTED_RHAT = 1.01, 1.05
 TRUSTED_ESS, UNTRUSTED_ESS = 400, 100
 UNTRUSTED_DIVERGENT_SHARE = 0.01
+# At this Monte Carlo error an sd is three errors from being a quarter off.
+TRUSTED_SD_ERROR = 0.08
+STRETCHES_A_CHAIN = 10
 COLUMNS_A_PIECE = 50
 
 
@@ -91,6 +95,44 @@ def judge_chains(estimate: Estimate, mixing: Mixing, labels: tuple[str, ...]) ->
                 "posterior may be missing; raise target_accept, or reparameterise a funnel.",
             )
         )
+    if not verdicts and len(estimate.values[0]) >= STRETCHES_A_CHAIN:
+        verdicts.append(_judge_spreads(estimate.values[:, :, : len(labels)], labels))
     if len(estimate.values) == 1:
         verdicts.append(Verdict("caution", "One chain cannot show a second mode; run four."))
     return worst(verdicts)
+
+
+def _judge_spreads(values: Array, labels: tuple[str, ...]) -> Verdict:
+    """R-hat and ESS go by ranks, and so miss an sd that rests on a few far excursions."""
+    errors = _sd_errors(values)
+    for at in np.flatnonzero(errors > TRUSTED_SD_ERROR):
+        # A scale's long right tail is no fault of the chain, if its logarithm is steady.
+        if (column := values[..., [at]]).min() > 0:
+            errors[at] = min(errors[at], _sd_errors(np.log(column))[0])
+    if errors[at := int(np.argmax(errors))] <= TRUSTED_SD_ERROR:
+        return Verdict("trusted")
+    return Verdict(
+        "caution",
+        f"The sd of {labels[at]} rests on a few far draws, and is uncertain by {errors[at]:.0%}; "
+        "draw more, or quote its interval.",
+    )
+
+
+def unsteady_sds(values: Array, labels: tuple[str, ...]) -> tuple[str, ...]:
+    """A note for draws that pass, though a long tail leaves an sd poorly known."""
+    errors = _sd_errors(values)
+    if not len(unsteady := np.flatnonzero(errors > TRUSTED_SD_ERROR)):
+        return ()
+    return (
+        f"A long tail leaves the sd of {listing(labels[at] for at in unsteady)} uncertain by as "
+        f"much as {errors.max():.0%}; quote the interval instead.",
+    )
+
+
+def _sd_errors(values: Array) -> Array:
+    """Each column's Monte Carlo error of its sd, as a fraction, by the means of stretches."""
+    centre = values.mean(axis=(0, 1))
+    stretches = np.array_split(values, STRETCHES_A_CHAIN, axis=1)
+    variances = np.vstack([np.square(stretch - centre).mean(axis=1) for stretch in stretches])
+    overall = np.maximum(variances.mean(axis=0), 1e-300)
+    return (variances / overall).std(axis=0, ddof=1) / (2 * np.sqrt(len(variances)))

@@ -50,6 +50,8 @@ def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Gradi
     shift, ratio = (centre - true_centre) / unit, np.where(graded, spread / unit, 1.0)
     ends = [0, -1]
     end_unit = np.maximum(unit, np.ptp(truth.quantiles, axis=0) / NORMAL_INTERVAL)
+    # In a heavy tail a wide step holds little probability, so there an end is judged by that.
+    end_unit = np.maximum(end_unit, truth.end_slopes * heavy)
     end_errors = np.abs(found.quantiles - truth.quantiles)[ends] / end_unit
     end_se = np.hypot(found.quantile_se, truth.quantile_se)[ends] / end_unit
     side, each = end_errors.argmax(axis=0), np.arange(len(names))
@@ -92,8 +94,9 @@ def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Gradi
     doubts = [verdict for verdict, noisy in judged if noisy]
     # Quantiles can agree while an sd that exists does not, and the summary shows that sd.
     with np.errstate(all="ignore"):
-        stray = heavy & graded & (truth.sd_se == 0) & np.isfinite(truth.sd)
-        stray &= np.abs(found.sd / truth.sd - 1) > tolerances.untrusted_sd
+        noise = 2 * np.hypot(found.sd_se, truth.sd_se) / truth.sd
+        allowed = np.where(truth.sd_se == 0, tolerances.untrusted_sd, tolerances.sd + noise)
+        stray = heavy & graded & np.isfinite(truth.sd) & (np.abs(found.sd / truth.sd - 1) > allowed)
     for at in np.flatnonzero(stray)[:1]:
         sentence = f"The sd of {names[at]} is {_share(found.sd[at] / truth.sd[at])} {of}"
         doubts.append(

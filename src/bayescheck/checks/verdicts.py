@@ -1,10 +1,16 @@
 """The verdict on an estimate. The rules go by its kind of draws, never by its method."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayescheck.checks.chains import TRUSTED_ESS, Mixing, chain_diagnostics, judge_chains
+from bayescheck.checks.chains import (
+    TRUSTED_ESS,
+    Mixing,
+    chain_diagnostics,
+    judge_chains,
+    unsteady_sds,
+)
 from bayescheck.checks.grading import Grading, grade
 from bayescheck.checks.reference import Reference, Sample
 from bayescheck.core.estimate import Estimate
@@ -16,6 +22,8 @@ RELIABLE_K = 0.7
 EVEN_WEIGHTS = 0.6
 NEARLY_EQUAL_WEIGHTS = 0.99
 TRUSTED_WEIGHT_ESS = 1000
+# Uneven weights understate their own error, so it must be a small part of the tolerances.
+TRUSTED_MOMENT_ERROR = 0.04
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,9 @@ def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
         verdicts.append(_judge_weights(estimate))
     elif estimate.kind == "point":
         verdicts.append(Verdict("point"))
+    if estimate.kind in ("chain", "weighted") and worst(verdicts) == "trusted":
+        notes = unsteady_sds(estimate.values[:, :, : len(labels)], labels)
+        estimate = replace(estimate, notes=(*estimate.notes, *notes))
     return Sample(estimate, mixing), Judgement(worst(verdicts), diagnostics)
 
 
@@ -77,7 +88,7 @@ def uncorroborated(
         verdict = grade(sample, corrected, tolerances).verdict
         if reliable or verdict == "untrusted":
             return Judgement(worst([own.verdict, verdict]), own.diagnostics)
-        why = "even a heavier-tailed proposal gives unreliable importance weights"
+        why = "importance sampling is not reliable here, even with heavier tails"
     elif _efficiency(sample.estimate) > NEARLY_EQUAL_WEIGHTS:
         return own
     elif corrected == "unavailable":
@@ -102,7 +113,13 @@ def _judge_weights(estimate: Estimate) -> Verdict:
     k, ess = estimate.diagnostics["pareto_k"] or 0.0, estimate.diagnostics["weight_ess"] or 0.0
     reliable = k < RELIABLE_K or _efficiency(estimate) > EVEN_WEIGHTS
     if reliable and ess >= TRUSTED_WEIGHT_ESS:
-        return Verdict("trusted")
+        if (error := estimate.diagnostics["moment_error"] or 0.0) <= TRUSTED_MOMENT_ERROR:
+            return Verdict("trusted")
+        return Verdict(
+            "caution",
+            f"A few far draws carry so much weight that a mean or an sd is uncertain by {error:.2f} "
+            "sd, and more of the tail may be missing; use nuts.",
+        )
     return Verdict(
         "caution" if ess >= TRUSTED_ESS else "untrusted",
         f"The importance weights are {'uneven' if reliable else 'unreliable'}, with Pareto k = "

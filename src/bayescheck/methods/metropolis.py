@@ -48,7 +48,7 @@ class Metropolis(Method):
             density.values(points, rng).reshape(self.chains, self.draws, -1),
             {"acceptance_rate": float(accepted.mean())},
             {"acceptance_rate": accepted},
-            concerns=(workspace.terrain.coverage(points),),
+            concerns=(workspace.coverage(points),),
             remedy="raise thin or draws, or use nuts",
         )
 

@@ -20,6 +20,7 @@ DEFAULT_DRAWS = 1000
 ACCEPTANCE_RATES = (0.95, 0.99)
 MOST_GRADIENTS_TO_REPEAT = 1_000_000
 START_SPREAD = 2.0
+SLIGHT_MODE = 0.02
 ARVIZ_NAMES = {
     "diverging": "diverging",
     "energy": "energy",
@@ -73,7 +74,7 @@ class NUTS(Method):
             density.values(flat, rng).reshape(*points.shape[:2], -1),
             {"target_accept": rate, "gradients_per_draw": float(stats["n_steps"].mean())},
             stats,
-            concerns=(terrain.coverage(flat),),
+            concerns=(workspace.coverage(flat),),
             notes=(repeated,) * bool(notes),
             remedy="draw more, or raise target_accept",
             points=points if whitening.is_dense else None,
@@ -87,8 +88,9 @@ class NUTS(Method):
         rate: float,
         rng: np.random.Generator,
     ) -> tuple[Array, dict[str, Array]]:
-        import nutpie
-        import pyarrow as pa
+        with workspace.setting_up():
+            import nutpie
+            import pyarrow as pa
 
         draws, finished = self.draws or DEFAULT_DRAWS, [0]
 
@@ -135,7 +137,9 @@ class NUTS(Method):
 
 def _dispersed_starts(workspace: Workspace, whitening: Gaussian) -> Callable[[int], Array]:
     """Wider than the posterior, and around any of its modes, so that R-hat can see trouble."""
-    basins = workspace.terrain.basins
+    terrain = workspace.terrain
+    # A chain stuck in a slight mode would spoil the rest. Whether one matters is checked apart.
+    basins = terrain.basins[: np.sum(terrain.shares > SLIGHT_MODE)]
 
     def start(seed: int) -> Array:
         rng = np.random.default_rng(seed)

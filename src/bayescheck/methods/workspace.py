@@ -9,8 +9,10 @@ from zlib import crc32
 
 import numpy as np
 
+from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import Blueprint
 from bayescheck.core.target import Target
+from bayescheck.core.verdict import Verdict
 from bayescheck.errors import Failed
 from bayescheck.methods.climbing import rewhiten
 from bayescheck.methods.gaussian import Gaussian, matched_draws
@@ -68,6 +70,11 @@ class Workspace:
     def terrain(self) -> Terrain:
         """Of the fast density."""
         return survey(self.fast, self.fast.blueprint, self.fast.dimension, self.rng("terrain"))
+
+    def coverage(self, points: Array) -> Verdict:
+        """Whether chains, in the fast coordinates, went wherever the terrain shows mass."""
+        rng, reported = self.rng("coverage"), len(self.target.layout.labels)
+        return self.terrain.coverage(points, lambda at: self.fast.values(at, rng)[:, :reported])
 
     def plain_guesses(self, *, dense: bool) -> list[Gaussian]:
         """Where to start in the plain coordinates. The first has about the posterior's spread."""
