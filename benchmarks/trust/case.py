@@ -1,0 +1,34 @@
+"""A generated posterior, and the register of their kinds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.core.arrays import Array
+
+type Rng = np.random.Generator
+type Truth = Callable[[Rng], Mapping[str, Array]]
+
+
+@dataclass(frozen=True)
+class Case:
+    model: Any
+    data: pd.DataFrame | None = None
+    truth: Truth | None = None
+    """Draws of each variable. Without it, the truth is a long NUTS run that passes its checks."""
+    has_moments: bool = True
+    """Where a variance is infinite, the median and the central 68% interval stand in."""
+    is_reachable: bool = True
+    """False if it has a mode in whose basin the prior puts next to nothing."""
+
+
+def table(predictors: Array, y: Array) -> pd.DataFrame:
+    columns = np.reshape(predictors, (len(y), -1))
+    return pd.DataFrame({f"x{at}": column for at, column in enumerate(columns.T)} | {"y": y})
+
+
+def log_uniform(rng: Rng, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))

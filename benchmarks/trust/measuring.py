@@ -1,0 +1,165 @@
+"""Fitting one case by each method, and measuring how far each result is from the truth."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+import pymc as pm
+from scipy import stats
+
+import bayescheck as bc
+from bayescheck.checks.reference import HEAVY_KURTOSIS
+from bayescheck.core.arrays import Array, Json
+from bayescheck.core.target import Target
+from bayescheck.progress import without_progress
+from bayescheck.workflow.choosing import choose, make_target
+from bayescheck.workflow.run import Run, Settings, single_threaded_blas
+from benchmarks.trust import normal_cases, other_cases, pymc_cases
+from benchmarks.trust.case import Case, Rng
+from benchmarks.trust.truths import NoTruth, affordable_draws
+
+KINDS = {
+    kind.__name__: kind for kind in (*normal_cases.KINDS, *other_cases.KINDS, *pymc_cases.KINDS)
+}
+DIRECTIONS = ("the narrowest direction", "the widest direction")
+LONG_RUNS = [bc.NUTS(draws=5000, tune=1000, target_accept=rate) for rate in (0.95, 0.995)]
+
+
+@dataclass(frozen=True)
+class Standard:
+    """The true centre and spread of each parameter, principal direction and prediction."""
+
+    directions: Array
+    centre: Array
+    spread: Array
+    kurtosis: Array
+    by_quantiles: Array
+    """Where the median and half the central 68% interval stand in for the mean and the sd."""
+    has_probes: bool
+
+
+class SharedRun(Run):
+    """`bc.fit` for several methods, with what they have in common computed once."""
+
+    def __init__(self, target: Target, settings: Settings) -> None:
+        super().__init__(target, settings)
+        self.attempt = cache(self.attempt)
+
+    def fit(self, method: str) -> bc.Fit:
+        attempt = self.attempt(choose(method, self.target))
+        if attempt.sample and self.target.fidelity(attempt.sample.estimate.draws) != "trusted":
+            return bc.fit(self.target, method=method, seed=self.settings.seed)
+        return self.to_fit(self.judged(attempt, None), noted=False)
+
+
+def measure(
+    kind: str, seed: int, methods: Sequence[str], truths: Path | None = None
+) -> Iterator[Json]:
+    """One record for each method. `truths` is a folder in which to keep the truth for next time."""
+    rng = np.random.default_rng([seed, crc32(kind.encode())])
+    case = KINDS[kind](rng)
+    target = make_target(case.model, case.data)
+    about = {"kind": kind, "seed": seed, "reachable": case.is_reachable}
+    about |= {"declared": not isinstance(case.model, pm.Model)}
+    about |= {"truth": "long run" if case.truth is None else "quadrature or closed form"}
+    with single_threaded_blas(), without_progress():
+        try:
+            standard = _kept(case, target, rng, truths and truths / f"{kind}-{seed}.npz")
+        except NoTruth as reason:
+            standard, about["truth"] = None, f"none: {reason}"
+        run = SharedRun(target, Settings.of(seed))
+        for method in methods:
+            started = time.process_time()
+            fit = run.fit(method)
+            record = about | {"method": method, "ran": fit.method, "verdict": str(fit.verdict)}
+            record |= {"reasons": fit.reasons, "cpu_seconds": time.process_time() - started}
+            if fit.estimate is not None and standard is not None:
+                record |= _errors(fit, standard, case) | {
+                    "pareto_k": fit.diagnostics.get("pareto_k")
+                }
+            yield record
+
+
+def _kept(case: Case, target: Target, rng: Rng, path: Path | None) -> Standard:
+    if path is not None and path.exists():
+        return Standard(**np.load(path))
+    standard = _standard(case, target, rng)
+    if path is not None:
+        np.savez(path, **asdict(standard))
+    return standard
+
+
+def _standard(case: Case, target: Target, rng: Rng) -> Standard:
+    layout = target.layout
+    if case.truth is None:
+        values = _long_run(target, rng).posterior.draws
+    else:
+        drawn = case.truth(rng)
+        values = np.column_stack([drawn[v.name] for v in layout.variables if v.reported])
+    reported = values[:, : len(layout.labels)]
+    sd = reported.std(axis=0)
+    directions = np.empty((len(sd), 0))
+    if case.has_moments and len(sd) > 1:
+        directions = np.linalg.eigh(np.corrcoef(reported.T))[1][:, [0, -1]] / sd[:, None]
+    # A GP's predictions at its rows are among its parameters already.
+    has_probes = "f" not in layout.slices
+    quantities = _quantities(target, values, directions, has_probes)
+    kurtosis = stats.kurtosis(list(quantities.values()), axis=1, fisher=False)
+    # No sd is shown for a direction, and the product grades a heavy-tailed one by quantiles.
+    by_quantiles = np.isin(list(quantities), DIRECTIONS) & (kurtosis > HEAVY_KURTOSIS)
+    by_quantiles |= not case.has_moments
+    centre, spread = _centre_and_spread(quantities, by_quantiles)
+    return Standard(directions, centre, spread, kurtosis, by_quantiles, has_probes)
+
+
+def _long_run(target: Target, rng: Rng) -> bc.Fit:
+    for method in LONG_RUNS:
+        fit = bc.fit(target, method=method, seed=int(rng.integers(2**20, 2**31)))
+        if fit.verdict == "trusted":
+            return fit
+    raise NoTruth("the long run did not pass its checks")
+
+
+def _quantities(
+    target: Target, values: Array, directions: Array, has_probes: bool
+) -> dict[str, Array]:
+    reported = values[:, : len(directions)]
+    along = zip(DIRECTIONS, (reported @ directions).T, strict=False)
+    named = dict(zip(target.layout.labels, reported.T, strict=True)) | dict(along)
+    return named | (target.probes(values) if has_probes else {})
+
+
+def _centre_and_spread(quantities: dict[str, Array], by_quantiles: Array) -> tuple[Array, Array]:
+    draws = np.array(list(quantities.values()))
+    centre, spread = draws.mean(axis=1), draws.std(axis=1)
+    for at in np.flatnonzero(by_quantiles):
+        low, centre[at], high = np.quantile(draws[at], [0.158655, 0.5, 0.841345])
+        spread[at] = (high - low) / 2
+    return centre, spread
+
+
+def _errors(fit: bc.Fit, standard: Standard, case: Case) -> Json:
+    values = fit.posterior.draws
+    if fit.posterior.exact is not None and standard.has_probes:
+        # Its predictions are analytic, so the noise of a few thousand draws is not its error.
+        count = affordable_draws(max(values.shape[1] - 1, 2))
+        values = fit.posterior.exact.draws(count, np.random.default_rng(fit.seed))
+    quantities = _quantities(fit.target, values, standard.directions, standard.has_probes)
+    centre, spread = _centre_and_spread(quantities, standard.by_quantiles)
+    if case.has_moments:
+        # The figures that the user reads, which for `exact` are not those of its draws.
+        summary = fit.summary()
+        centre[: len(summary)], spread[: len(summary)] = summary["mean"], summary["sd"]
+    errors = {
+        "mean": np.abs(centre - standard.centre) / standard.spread,
+        "sd": np.abs(spread / standard.spread - 1),
+    }
+    record = {}
+    for figure, sizes in errors.items():
+        at = int(np.argmax(sizes := np.nan_to_num(sizes, nan=1e9, posinf=1e9)))
+        record |= {f"{figure}_error": float(sizes[at]), f"worst_{figure}": list(quantities)[at]}
+    return record | {"worst_sd_kurtosis": float(standard.kurtosis[np.argmax(errors["sd"])])}
