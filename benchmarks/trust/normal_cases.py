@@ -173,7 +173,7 @@ def gp_short_length_scale(rng: Rng) -> Case:
 
 
 def gp_signal_or_noise(rng: Rng) -> Case:
-    """A trend with a ripple: a long length scale with noise explains it, and so does a short one."""
+    """A trend with a ripple: a long length scale with noise fits it, and so does a short one."""
     x = np.linspace(0, 1, 20)
     y = 3 * (x - 0.5) + 0.5 * np.sin(25 * x) + rng.normal(0, rng.uniform(0.1, 0.3), len(x))
     return _process(x, y, (-1.2, 0.9))

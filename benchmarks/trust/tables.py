@@ -95,9 +95,9 @@ def _unreachable(fits: pd.DataFrame) -> str:
     if fits.empty:
         return ""
     return (
-        f"Counted apart are the {fits['seed'].nunique()} posteriors with a mode that no search from "
-        f"the prior reaches: of their {len(fits)} fits, {(fits['wrong'] & fits['trusted']).sum()} "
-        "are wrong but trusted."
+        f"Counted apart are the {fits['seed'].nunique()} posteriors with a mode that no search "
+        f"from the prior reaches: of their {len(fits)} fits, "
+        f"{(fits['wrong'] & fits['trusted']).sum()} are wrong but trusted."
     )
 
 

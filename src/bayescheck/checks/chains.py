@@ -83,7 +83,8 @@ def judge_chains(estimate: Estimate, mixing: Mixing, labels: tuple[str, ...]) ->
         verdicts.append(
             Verdict(
                 "untrusted" if ess[at] < UNTRUSTED_ESS else "caution",
-                f"The {which} ESS of {labels[at]} is {ess[at]:.0f}, below {TRUSTED_ESS}; draw more.",
+                f"The {which} ESS of {labels[at]} is {ess[at]:.0f}, below {TRUSTED_ESS}; "
+                "draw more.",
             )
         )
     diverging = estimate.sample_stats.get("diverging", np.zeros(1))
@@ -91,30 +92,29 @@ def judge_chains(estimate: Estimate, mixing: Mixing, labels: tuple[str, ...]) ->
         verdicts.append(
             Verdict(
                 "untrusted" if diverging.mean() > UNTRUSTED_DIVERGENT_SHARE else "caution",
-                f"{int(diverging.sum())} of {diverging.size:,} transitions diverged, so part of the "
-                "posterior may be missing; raise target_accept, or reparameterise a funnel.",
+                f"{int(diverging.sum())} of {diverging.size:,} transitions diverged, so part of "
+                "the posterior may be missing; raise target_accept, or reparameterise a funnel.",
             )
         )
-    if not verdicts and len(estimate.values[0]) >= STRETCHES_A_CHAIN:
-        verdicts.append(_judge_spreads(estimate.values[:, :, : len(labels)], labels))
+    if not verdicts:
+        verdicts.append(_judge_spreads(estimate, labels))
     if len(estimate.values) == 1:
         verdicts.append(Verdict("caution", "One chain cannot show a second mode; run four."))
     return worst(verdicts)
 
 
-def _judge_spreads(values: Array, labels: tuple[str, ...]) -> Verdict:
-    """R-hat and ESS go by ranks, and so miss an sd that rests on a few far excursions."""
-    errors = _sd_errors(values)
-    for at in np.flatnonzero(errors > TRUSTED_SD_ERROR):
-        # A scale's long right tail is no fault of the chain, if its logarithm is steady.
-        if (column := values[..., [at]]).min() > 0:
-            errors[at] = min(errors[at], _sd_errors(np.log(column))[0])
-    if errors[at := int(np.argmax(errors))] <= TRUSTED_SD_ERROR:
+def _judge_spreads(estimate: Estimate, labels: tuple[str, ...]) -> Verdict:
+    """R-hat and ESS go by ranks, and so miss an sd that rests on a few far excursions.
+
+    The sampler's own coordinates decide: the long tail of a scale or a ratio is no fault of its.
+    """
+    if estimate.points is None or (error := _sd_errors(estimate.points).max()) <= TRUSTED_SD_ERROR:
         return Verdict("trusted")
+    at = int(np.argmax(_sd_errors(estimate.values[:, :, : len(labels)])))
     return Verdict(
         "caution",
-        f"The sd of {labels[at]} rests on a few far draws, and is uncertain by {errors[at]:.0%}; "
-        "draw more, or quote its interval.",
+        f"The spread of {labels[at]} rests on a few far draws, and is uncertain by {error:.0%} or "
+        "so; draw more, or use a prior with lighter tails.",
     )
 
 
@@ -132,7 +132,7 @@ def unsteady_sds(values: Array, labels: tuple[str, ...]) -> tuple[str, ...]:
 def _sd_errors(values: Array) -> Array:
     """Each column's Monte Carlo error of its sd, as a fraction, by the means of stretches."""
     centre = values.mean(axis=(0, 1))
-    stretches = np.array_split(values, STRETCHES_A_CHAIN, axis=1)
+    stretches = np.array_split(values, min(STRETCHES_A_CHAIN, values.shape[1]), axis=1)
     variances = np.vstack([np.square(stretch - centre).mean(axis=1) for stretch in stretches])
     overall = np.maximum(variances.mean(axis=0), 1e-300)
     return (variances / overall).std(axis=0, ddof=1) / (2 * np.sqrt(len(variances)))

@@ -12,7 +12,7 @@ from bayescheck.core.verdict import Tolerances, Verdict, worst
 
 # The chance that noise alone takes any figure of any quantity past its allowance.
 FALSE_ALARM = 0.002
-# A figure within tolerance earns no trust if the truth may be this many errors away, past the limit.
+# A figure within tolerance earns no trust if this many errors would take it past the limit.
 DOUBT = 3.0
 NORMAL_INTERVAL = 3.92
 
@@ -64,7 +64,8 @@ def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Gradi
             tolerances.mean,
             tolerances.untrusted_mean,
             lambda at: (
-                f"The {'median' if heavy[at] else 'mean'} of {names[at]} is {abs(shift[at]):.2f} sd from {of}"
+                f"The {'median' if heavy[at] else 'mean'} of {names[at]} is "
+                f"{abs(shift[at]):.2f} sd from {of}"
             ),
         ),
         _Gap(
@@ -84,7 +85,8 @@ def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Gradi
             tolerances.interval,
             np.inf,
             lambda at: (
-                f"The {('lower', 'upper')[side[at]]} end of the 95% interval of {names[at]} is {end_errors[side[at], at]:.2f} sd from {of}"
+                f"The {('lower', 'upper')[side[at]]} end of the 95% interval of {names[at]} "
+                f"is {end_errors[side[at], at]:.2f} sd from {of}"
             ),
         ),
     ]

@@ -117,11 +117,12 @@ def _judge_weights(estimate: Estimate) -> Verdict:
             return Verdict("trusted")
         return Verdict(
             "caution",
-            f"A few far draws carry so much weight that a mean or an sd is uncertain by {error:.2f} "
-            "sd, and more of the tail may be missing; use nuts.",
+            f"A few far draws carry so much weight that a mean or an sd is uncertain by "
+            f"{error:.2f} sd, and more of the tail may be missing; use nuts.",
         )
     return Verdict(
         "caution" if ess >= TRUSTED_ESS else "untrusted",
         f"The importance weights are {'uneven' if reliable else 'unreliable'}, with Pareto k = "
-        f"{k:.2f} and an ESS of {ess:.0f} in {estimate.diagnostics['weight_draws']:,} draws; use nuts.",
+        f"{k:.2f} and an ESS of {ess:.0f} in {estimate.diagnostics['weight_draws']:,} draws; "
+        "use nuts.",
     )

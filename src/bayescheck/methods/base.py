@@ -22,16 +22,19 @@ class Method(Options, ABC):
 
     @abstractmethod
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
-        """Raises `Unavailable` or `Failed`, with the reason, rather than return a partial result."""
+        """Raises `Unavailable` or `Failed`, with the reason. It returns no partial result."""
 
     @property
     def label(self) -> str:
         """What its result is called."""
         return self.name
 
-    def with_more_draws(self) -> Self | None:
+    def with_more_draws(self, times: int) -> Self | None:
         """The method to try when a verdict is too noisy to give, if the user set no number."""
-        return None
+        draws = getattr(self, "draws", None)
+        if draws is None or "draws" in self.model_fields_set:
+            return None
+        return self.model_copy(update={"draws": times * draws})
 
 
 def require_dense(dimension: int, limit: int = LARGEST_DENSE, otherwise: str = "use nuts") -> None:

@@ -69,7 +69,7 @@ def curvature(evaluate: Evaluate, around: Gaussian) -> Array:
 
 
 def rewhiten(evaluate: Evaluate, around: Gaussian) -> tuple[Gaussian, Array]:
-    """The Gaussian with the local curvature, taken as positive, and that curvature's eigenvalues."""
+    """The Gaussian with the local curvature, taken as positive, and its eigenvalues."""
     eigenvalues, directions = np.linalg.eigh(np.nan_to_num(curvature(evaluate, around)))
     sizes = np.maximum(np.abs(eigenvalues), FLATTEST * max(np.abs(eigenvalues).max(), 1.0))
     return Gaussian(around.mean, around.matrix @ directions / np.sqrt(sizes)), eigenvalues

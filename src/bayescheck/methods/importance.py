@@ -132,10 +132,6 @@ class Importance(Method):
     draws: int = Field(default=4000, ge=100, le=MOST_DRAWS)
     max_parameters: int = Field(default=DENSE_LIMIT, ge=1, le=DENSE_LIMIT)
 
-    def with_more_draws(self) -> Self | None:
-        stated = "draws" in self.model_fields_set
-        return None if stated else self.model_copy(update={"draws": 4 * self.draws})
-
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         density = workspace.fast
         require_dense(density.dimension, self.max_parameters)

@@ -50,6 +50,7 @@ class Metropolis(Method):
             {"acceptance_rate": accepted},
             concerns=(workspace.coverage(points),),
             remedy="raise thin or draws, or use nuts",
+            points=whitening.push(z) if whitening.is_dense else None,
         )
 
 

@@ -15,7 +15,6 @@ from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.workspace import Workspace
 from bayescheck.progress import progress
 
-DEFAULT_DRAWS = 1000
 # After a divergence the run is repeated at the next of these, unless the user set a rate.
 ACCEPTANCE_RATES = (0.95, 0.99)
 MOST_GRADIENTS_TO_REPEAT = 1_000_000
@@ -37,15 +36,12 @@ class NUTS(Method):
     """The No-U-Turn sampler. Options left unset adapt to the posterior."""
 
     name: ClassVar[str] = "nuts"
-    draws: int | None = Field(default=None, ge=10, le=MOST_DRAWS)
-    """For each chain; 1,000 by default."""
+    draws: int = Field(default=1000, ge=10, le=MOST_DRAWS)
+    """For each chain."""
     chains: int = Field(default=4, ge=1, le=64)
     tune: PositiveInt | None = None
     target_accept: float | None = Field(default=None, gt=0, lt=1)
     max_depth: int = Field(default=10, ge=1, le=20)
-
-    def with_more_draws(self) -> Self | None:
-        return None if self.draws else self.model_copy(update={"draws": 4 * DEFAULT_DRAWS})
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         density, terrain = workspace.fast, workspace.terrain
@@ -92,7 +88,7 @@ class NUTS(Method):
             import nutpie
             import pyarrow as pa
 
-        draws, finished = self.draws or DEFAULT_DRAWS, [0]
+        draws, finished = self.draws, [0]
 
         def count(chains: list[Any]) -> None:
             finished[0] = sum(chain.finished_draws for chain in chains)

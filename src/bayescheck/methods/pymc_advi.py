@@ -22,6 +22,9 @@ class PyMCADVI(GaussianMethod):
     name: ClassVar[str] = "pymc_advi"
     steps: PositiveInt = 10_000
 
+    def with_more_draws(self, times: int) -> None:
+        """Its ten thousand steps are not worth repeating for the sake of the draws."""
+
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         density = workspace.plain
         stock, losses = self._stock_fit(workspace, rng)

@@ -72,8 +72,8 @@ class Terrain:
             return Verdict("trusted")
         return Verdict(
             "caution",
-            "The posterior is a funnel whose neck holds mass that chains cannot reach, even with no "
-            "divergence; write the group effects non-centred, as scale × standard normal.",
+            "The posterior is a funnel whose neck holds mass that chains cannot reach, even with "
+            "no divergence; write the group effects non-centred, as scale × standard normal.",
         )
 
     def _modes_visited(self, points: Array, report: Report) -> Verdict:
@@ -89,9 +89,9 @@ class Terrain:
         at = int(np.argmax(np.abs(np.log((visits + 1e-9) / self.shares))))
         return Verdict(
             "untrusted" if error > 0.3 else "caution",
-            f"The posterior has {len(claims)} modes, and one with about {100 * self.shares[at]:.2g}% of "
-            f"the mass got {visits[at]:.1%} of the draws; use importance, which weighs the modes, "
-            "or a prior that rules one out.",
+            f"The posterior has {len(claims)} modes, and one with about "
+            f"{100 * self.shares[at]:.2g}% of the mass got {visits[at]:.1%} of the draws; use "
+            "importance, which weighs the modes, or a prior that rules one out.",
         )
 
     def _error_of(self, visits: Array, report: Report) -> float:
