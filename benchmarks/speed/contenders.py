@@ -20,6 +20,7 @@ def fit_once(
 ) -> dict:
     """Fit each seed's workload in turn, and report the last. A short run only warms the cache."""
     import arviz  # noqa: F401
+    import jax.numpy  # noqa: F401  (where it is installed, SciPy imports it on first use)
     import nutpie  # noqa: F401
     import pymc
 

@@ -61,6 +61,11 @@ class Layout:
     def size(self) -> int:
         return sum(variable.size for variable in self.variables)
 
+    def first_columns(self, most: int) -> list[int]:
+        """The first few of each reported variable, so that a long vector leaves room for the rest."""
+        places = np.concatenate([np.arange(v.size) for v in self.variables if v.reported])
+        return sorted(np.argsort(places, kind="stable")[:most].tolist())
+
     def unpack(self, values: Array) -> dict[str, Array]:
         leading = values.shape[:-1]
         return {

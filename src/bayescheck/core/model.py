@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -81,6 +82,15 @@ class Model(Options, ABC):
         }
         rest = {key: value for key, value in keywords.items() if key not in settings}
         return rest | {"settings": rest.get("settings", {}) | settings} if settings else rest
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _require_a_path(cls, stated: object) -> object:
+        if stated is not None and not isinstance(stated, str | PathLike):
+            raise InputError(
+                "A model's `data` names a file. Pass a table to fit or compare instead."
+            )
+        return stated
 
     @field_validator("priors", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """The base of models and methods: immutable values whose keywords are checked on entry."""
 
+from textwrap import shorten
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -31,10 +32,17 @@ class Options(BaseModel):
         }
 
     def __repr__(self) -> str:
-        keywords = ", ".join(f"{key}={value!r}" for key, value in self.stated().items())
+        fields = type(self).model_fields
+        required_first = sorted(
+            self.stated().items(), key=lambda item: not fields[item[0]].is_required()
+        )
+        keywords = ", ".join(f"{key}={value!r}" for key, value in required_first)
         return f"{type(self).__name__}({keywords})"
 
     __str__ = __repr__
+
+    def __hash__(self) -> int:
+        return hash((type(self), frozenset(self.stated())))
 
 
 def _explain(options: type[Options], invalid: ValidationError) -> InputError:
@@ -49,4 +57,5 @@ def _explain(options: type[Options], invalid: ValidationError) -> InputError:
     if error["type"] == "missing":
         return InputError(f"{options.__name__} needs {key!r}.")
     problem = error["msg"].removeprefix("Input ")
-    return InputError(f"{options.__name__}'s {key} {problem}, but is {error['input']!r}.")
+    given = shorten(repr(error["input"]), 60, placeholder=" ...")
+    return InputError(f"{options.__name__}'s {key} {problem}, but is {given}.")

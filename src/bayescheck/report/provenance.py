@@ -3,7 +3,6 @@
 import os
 import platform
 import shlex
-from importlib.metadata import version
 from pathlib import Path
 
 from bayescheck.core.model import DeclaredTarget
@@ -12,20 +11,17 @@ from bayescheck.core.study import Study
 from bayescheck.core.verdict import Tolerances
 from bayescheck.methods import METHODS
 from bayescheck.report.page import Code, Section
-
-LIBRARIES = ("bayescheck", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
+from bayescheck.report.summary import versions
 
 
 def provenance(seed: int | None, command: str | Code | None) -> Section:
     """A report's last section. A `command` that is text is a line for a shell."""
-    versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
+    seeded = "" if seed is None else f"Seed {seed}. "
+    used = ", ".join(f"{name} {number}" for name, number in versions().items())
     return Section(
         "Reproducing this",
         Code(with_relative_paths(command), "sh") if isinstance(command, str) else command,
-        f"Seed {seed}. "
-        * (seed is not None)
-        + f"Python {platform.python_version()}, {versions}, on {platform.system()} "
-        f"{platform.machine()}.",
+        f"{seeded}Made with {used}, on {platform.system()} {platform.machine()}.",
     )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.layout import Layout
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.report.colours import colours_of
@@ -50,7 +49,7 @@ def worst_columns(study: Study, most: int) -> list[int]:
     layout, limits = study.target.layout, study.tolerances
     graded = [result.errors for result in study.results.values() if result.errors]
     if not graded:
-        return first_columns(layout, most)
+        return layout.first_columns(most)
     means, ratios = (np.array([errors[key] for errors in graded]) for key in ("mean", "sd"))
     with np.errstate(all="ignore"):
         scaled = np.fmax(np.abs(means) / limits.mean, np.abs(np.log(ratios)) / limits.sd)
@@ -58,12 +57,6 @@ def worst_columns(study: Study, most: int) -> list[int]:
     reported = [variable for variable in layout.variables if variable.reported]
     crowding = np.concatenate([_places(badness[layout.slices[v.name]]) for v in reported])
     return sorted(np.lexsort((-badness, crowding >= VARIABLE_SHARE * most))[:most].tolist())
-
-
-def first_columns(layout: Layout, most: int) -> list[int]:
-    """The first few of each variable, so that a long vector does not push out the rest."""
-    places = np.concatenate([np.arange(v.size) for v in layout.variables if v.reported])
-    return sorted(np.argsort(places, kind="stable")[:most].tolist())
 
 
 def which_shown(study: Study, shown: int) -> str:

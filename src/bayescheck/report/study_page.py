@@ -163,7 +163,7 @@ def _posterior(study: Study) -> Iterator[Block]:
 
 def _parameter_table(study: Study, best: Result) -> Table:
     summary = best.summary()
-    shown = summary.iloc[selection.first_columns(study.target.layout, MOST_PARAMETERS)]
+    shown = summary.iloc[study.target.layout.first_columns(MOST_PARAMETERS)]
     is_point = "mean" not in shown
     spreads = [None] * len(shown) if is_point else (shown["upper"] - shown["lower"]) / 4
     tail = 50 * (1 - study.level)

@@ -1,6 +1,8 @@
 """The JSON of a study."""
 
+import platform
 from collections.abc import Mapping
+from importlib.metadata import version
 from math import isfinite
 from typing import Any
 
@@ -11,6 +13,11 @@ from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 
 FORMAT = 1
+LIBRARIES = ("bayescheck", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
 def summary_json(study: Study) -> Json:

@@ -5,7 +5,6 @@ import re
 from math import floor, isfinite, log10
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -151,7 +150,7 @@ def _parameters(study: Study, best: Result) -> list[RenderableType]:
         if result is not best and result.estimate is not None
     }
     ends = [f"{100 * end:g}%" for end in ((1 - study.level) / 2, (1 + study.level) / 2)]
-    shown = _most_telling(study, len(summary))
+    shown = study.target.layout.first_columns(MOST_PARAMETERS)
     if others:
         table = grid("parameter", best.method, *others)
         title = "Posterior mean ± sd"
@@ -179,13 +178,6 @@ def _estimate(row: pd.Series, spread: float | None) -> str:
     if "mean" not in row:
         return number(row["mode"], spread)
     return f"{number(row['mean'], spread)} ± {number(row['sd'], spread)}"
-
-
-def _most_telling(study: Study, count: int) -> list[int]:
-    """The first few of each variable, so that a long vector does not push out the rest."""
-    layout = study.target.layout
-    places = np.concatenate([np.arange(v.size) for v in layout.variables])[:count]
-    return sorted(np.argsort(places, kind="stable")[:MOST_PARAMETERS].tolist())
 
 
 def _recorded(renderable: Any) -> Console:

@@ -18,8 +18,9 @@ from bayescheck.methods import MAP
 from bayescheck.report import calibration_summary, terminal
 from bayescheck.workflow.calibration_pool import run_replicates
 from bayescheck.workflow.calibration_replicates import Job
-from bayescheck.workflow.choosing import MethodLike, choose, make_target
+from bayescheck.workflow.choosing import MethodLike, choose
 from bayescheck.workflow.run import Settings
+from bayescheck.workflow.targets import make_target
 
 USUAL_REPLICATES = 200
 MOST_REPLICATES = 100_000

@@ -1,13 +1,10 @@
-"""From what a user passes to a target and to methods."""
+"""From what a user passes to methods."""
 
-import os
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.options import Options
 from bayescheck.core.target import Target
-from bayescheck.data import TableLike
 from bayescheck.errors import InputError, unknown
 from bayescheck.methods import METHODS, NUTS, Exact, Importance, Method
 
@@ -61,29 +58,3 @@ def check_settings(model: Model) -> None:
         if name not in KNOWN:
             raise unknown("key", name, [*type(model).model_fields, *KNOWN])
         KNOWN[name](**options)
-
-
-def make_target(
-    model: Any, data: TableLike | None, var_names: Sequence[str] | None = None
-) -> Target:
-    if isinstance(model, Target):
-        return model
-    if isinstance(model, Model):
-        if var_names is not None:
-            raise InputError("var_names is for your own PyMC model; a declared one grades all.")
-        check_settings(model)
-        return model.bind(data)
-    if isinstance(model, str | os.PathLike):
-        raise InputError(f"Read a model file first, with bc.read_model({os.fspath(model)!r}).")
-    # Only a user's own model needs PyMC this early.
-    import pymc as pm
-
-    from bayescheck.builders.user import UserTarget
-
-    if not isinstance(model, pm.Model):
-        raise InputError(
-            f"Pass a model such as bc.Regression(...) or a pm.Model, not {type(model)}."
-        )
-    if data is not None:
-        raise InputError("A PyMC model holds its own data, so it takes no table.")
-    return UserTarget(model, [var_names] if isinstance(var_names, str) else var_names)

@@ -4,7 +4,7 @@ from typing import Any
 
 from bayescheck.data import TableLike
 from bayescheck.report.graph import Graph
-from bayescheck.workflow.choosing import make_target
+from bayescheck.workflow.targets import make_target
 
 
 def graph(model: Any, data: TableLike | None = None) -> Graph:

@@ -23,10 +23,11 @@ from bayescheck.methods import MAP
 from bayescheck.methods.workspace import Workspace
 from bayescheck.report import ranking as outputs
 from bayescheck.report import terminal
-from bayescheck.workflow.choosing import MethodLike, choose, make_target
+from bayescheck.workflow.choosing import MethodLike, choose
 from bayescheck.workflow.fit import Fit
 from bayescheck.workflow.model_file import read_model
 from bayescheck.workflow.run import Settings, first_attempt, single_threaded_blas
+from bayescheck.workflow.targets import make_target
 
 USUAL_REFITS = 20
 

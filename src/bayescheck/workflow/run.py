@@ -23,6 +23,8 @@ from bayescheck.workflow.choosing import Auto, Choice
 from bayescheck.workflow.fit import Fit
 
 MOST_REFINEMENTS = 3
+# Past this, four times the draws and their working copies would take a gigabyte.
+MANY_QUANTITIES = 1200
 # With fewer effective draws, unreliable weights cannot even show that an approximation is off.
 LEAST_TELLING_ESS = 100
 
@@ -102,7 +104,8 @@ class Run:
         return attempt
 
     def _with_more_draws(self, attempt: Attempt) -> Attempt | None:
-        longer = attempt.method.with_more_draws()
+        many = self.target.layout.size > MANY_QUANTITIES
+        longer = attempt.method.with_more_draws(2 if many else 4)
         if longer is None or (again := self._once(longer)).sample is None:
             return None
         return replace(again, seconds=again.seconds + attempt.seconds)

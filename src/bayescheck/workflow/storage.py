@@ -5,11 +5,9 @@ Nothing in the file can run code. The declaration is checked as a model file's w
 
 import json
 import os
-import platform
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -27,12 +25,12 @@ from bayescheck.core.verdict import Verdict
 from bayescheck.data import RowCount, Schema, Table
 from bayescheck.errors import InputError, Unavailable
 from bayescheck.files import replacing
+from bayescheck.report.summary import versions
 
 if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT = 1
-LIBRARIES = ("bayescheck", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +152,7 @@ def _record(result: Result) -> Json:
             "remedy": estimate.remedy,
         },
         "description": vars(target.description),
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+        "versions": versions(),
     }
     if not isinstance(target, DeclaredTarget):
         return record | {"layout": [vars(variable) for variable in target.layout.variables]}

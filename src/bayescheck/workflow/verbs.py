@@ -11,10 +11,11 @@ from bayescheck.errors import InputError
 from bayescheck.methods import NUTS, Exact
 from bayescheck.methods.supplied import Supplied
 from bayescheck.methods.terrain import DENSE_LIMIT
-from bayescheck.workflow.choosing import Choice, MethodLike, choose, make_target
+from bayescheck.workflow.choosing import Choice, MethodLike, choose
 from bayescheck.workflow.comparison import Comparison
 from bayescheck.workflow.fit import Fit
 from bayescheck.workflow.run import Attempt, Run, Settings, first_attempt, single_threaded_blas
+from bayescheck.workflow.targets import make_target
 
 GIVEN_REFERENCE = "reference"
 
@@ -30,7 +31,7 @@ def fit(
     tolerances: Tolerances | Mapping[str, float] | None = None,
     var_names: Sequence[str] | None = None,
 ) -> Fit:
-    """Fit a declared model or a `pm.Model` by one method, and judge the result on its own."""
+    """Fit a model, a model file or a `pm.Model` by one method, and judge the result alone."""
     settings = Settings.of(seed, level, tolerances, time_limit)
     target = make_target(model, data, var_names)
     with single_threaded_blas():
