@@ -99,9 +99,7 @@ def _peer(peer: str, work: Workload, seed: int, short: bool) -> dict:
         options["nuts_sampler"] = "numpyro" if peer == "numpyro" else "nutpie"
         if peer != "default":
             options["nuts"] = (
-                {"nuts_kwargs": {"dense_mass": True}}
-                if peer == "numpyro"
-                else {"adaptation": "low_rank"}
+                {"dense_mass": True} if peer == "numpyro" else {"adaptation": "low_rank"}
             )
         model = work.pymc(centred=peer.endswith("centred"))
         tree = pm.sample(model=model, compute_convergence_checks=False, **options)

@@ -59,9 +59,9 @@ class Workload:
                 site = self.table.site.to_numpy()
                 sd = prior("group_sd[site]", shape=1)
                 if centred:
-                    effects = pm.Normal("group", 0, sd, shape=site.max() + 1)
+                    effects = pm.Normal("group", 0, sd, shape=len(set(site)))
                 else:
-                    effects = pm.Deterministic("group", sd * pm.Normal("z", shape=site.max() + 1))
+                    effects = pm.Deterministic("group", sd * pm.Normal("z", shape=len(set(site))))
                 eta = eta + effects[site]
             y = self.table[self.formula.split()[0]].to_numpy()
             if self.family == "normal":
