@@ -21,7 +21,13 @@ type Report = Callable[[Array, Array], Array]
 
 # Counts and classes leave the pseudo-observations a little off in the tails of θ.
 LATENT_ACCEPTANCE = 0.85
+# Smooth kernels have a steep wall at long length scales, and so few dimensions need few steps.
+MARGINAL_ACCEPTANCE = 0.9
 MODE_STARTS = 2
+# In posterior sds: the unit of the search, large enough that differences outweigh rounding.
+MODE_UNIT = 3.0
+# Hyperparameters times points.
+CHEAP_SEARCH = 300
 
 
 def plain_blueprint(plan: Plan, report: Report) -> Blueprint:
@@ -82,7 +88,7 @@ def fast_blueprint(plan: Plan, report: Report) -> Blueprint | None:
     if not process.hyper:
         # With nothing else to move, the samplers are left to move z.
         return blueprint
-    return replace(blueprint, conditional=len(prior))
+    return replace(blueprint, conditional=len(prior), target_accept=MARGINAL_ACCEPTANCE)
 
 
 def mode_problem(plan: Plan, shown: Array) -> MarginalMode:
@@ -103,10 +109,18 @@ def mode_problem(plan: Plan, shown: Array) -> MarginalMode:
         return MarginalMode(
             lambda at: height - at @ at, np.zeros((1, 1)), lambda at: finish(at[:0])
         )
-    others = dispersed_starts(process, plan.marginal.seen)
+    # The plan's modes come from a wide search already, so more starts are added only if cheap.
     starts = [mode.free for mode in plan.modes]
-    starts += list(others[np.argsort(-surface(others))[: 4 * MODE_STARTS : 4]])
-    return MarginalMode(lambda free: float(surface(free[None])[0]), np.array(starts), finish)
+    if len(process.hyper) * marginal.basis.size <= CHEAP_SEARCH:
+        others = dispersed_starts(process, marginal.seen)
+        starts += list(others[np.argsort(-surface(others))[: 4 * MODE_STARTS : 4]])
+    # A period may be known to one part in a million, and an amplitude only to a factor of two.
+    origin, unit = plan.modes[0].free, MODE_UNIT * plan.modes[0].sds
+    return MarginalMode(
+        lambda at: float(surface(origin + unit * at[None])[0]),
+        (np.array(starts) - origin) / unit,
+        lambda at: finish(origin + unit * at),
+    )
 
 
 def _rows(marginal: Marginal) -> tuple[dict[str, Array], dict[str, Array]]:

@@ -167,9 +167,8 @@ class Kernel:
 
     def average(self, thetas: Array, weights: Array, pairs: Pairs) -> Array:
         """Σ weight · covariance(θ), which is itself a kernel."""
-        return sum(
-            w * self.covariance(theta, pairs) for theta, w in zip(thetas, weights, strict=True)
-        )
+        weighted = zip(thetas, weights, strict=True)
+        return reduce(add, (weight * self.covariance(theta, pairs) for theta, weight in weighted))
 
     def _paired(self, first: Array, second: Array) -> Pairs:
         def product(i: int) -> Array:
