@@ -55,7 +55,8 @@ def run(*arguments: object, limit: float = 900, **environment: str) -> Finished 
 def call(function, *arguments: object, limit: float = 900) -> Finished | None:
     """Call a module's function in a new process, which prints what it returns as JSON."""
     module = sys.modules[function.__module__].__spec__.name
-    code = f"import json, {module} as m; print(); print(json.dumps(m.{function.__name__}(*{arguments!r})))"
+    result = f"{module}.{function.__name__}(*{arguments!r})"
+    code = f"import json, {module}; print(); print(json.dumps({result}))"
     return run("-c", code, limit=limit)
 
 
@@ -68,10 +69,11 @@ def machine() -> str:
     about = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", about.read_text()) if about.exists() else None
     libraries = ("pymc", "nutpie", "bambi", "numpyro", "scikit-learn")
-    return (
-        f"{os.cpu_count()} cores of {named[1] if named else platform.machine()}, {platform.system()}, "
-        f"Python {platform.python_version()}; {', '.join(f'{n} {version(n)}' for n in libraries)}.\n"
-    )
+    processor = named[1] if named else platform.machine()
+    versions = ", ".join(f"{name} {version(name)}" for name in libraries)
+    system = f"{platform.system()}, Python {platform.python_version()}"
+    return f"{os.cpu_count()} cores of {processor}, {system}; {versions}.
+"
 
 
 def publish(page: Path, name: str, text: str) -> None:

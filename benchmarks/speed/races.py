@@ -136,7 +136,8 @@ def variational(given: Namespace) -> str:
                 measure(c, name, given.seeds[:1], given) for c in (method, f"pm.{method}")
             )
             cells = [
-                f"{r['seconds']:.2f} s; {r['error']:.2f}; {r['ratios'].min():.2f} to {r['ratios'].max():.2f}"
+                f"{r['seconds']:.2f} s; {r['error']:.2f}; "
+                f"{r['ratios'].min():.2f} to {r['ratios'].max():.2f}"
                 for r in (ours, stock)
             ]
             rows.append([name, f"`{method}`", *cells, f"{ours['seconds'] / stock['seconds']:.2f}"])
