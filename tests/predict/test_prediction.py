@@ -147,6 +147,20 @@ def test_a_binomial_row_without_trials_is_one_trial(trial, invented):
     assert found["sd_aleatoric"][2] == pytest.approx(found["sd_aleatoric"][0] / 10)
 
 
+@pytest.mark.parametrize("trials", ["hits + misses", "`n`"])
+def test_columns_that_only_count_trials_may_be_left_out(trials, trial, invented):
+    model = MODELS["binomial"].but(trials=trials)
+    fit, new = invented(model, trial.assign(misses=trial.n - trial.hits)), {"x": 0, "arm": "low"}
+    one_trial = fit.predict(new | {"hits": 0, "misses": 1, "n": 1})
+    pd.testing.assert_frame_equal(fit.predict(new), one_trial)
+
+
+def test_trials_that_are_also_an_offset_are_needed(trial, invented):
+    fit = invented(MODELS["binomial"].but(offset="log(n)"), trial)
+    with pytest.raises(bc.InputError, match="lack a column.*'n'"):
+        fit.predict({"x": 0, "arm": "low"})
+
+
 def test_training_rows_keep_their_positions(trial, invented):
     fit = invented(MODELS["student_t"], trial.assign(y=trial.y.mask(trial.index == 1)), 1)
     assert fit.predict().index[:3].tolist() == [0, 2, 3]

@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import NonNegativeInt, field_validator
+from pydantic import NonNegativeInt, field_validator, model_validator
 from scipy import special, stats
 
 from bayescheck.builders.coin_exact import exact_coin
+from bayescheck.builders.coin_graph import graph
 from bayescheck.builders.response import Response, find_classes, require_counts
-from bayescheck.builders.tape import Form, Tape, pymc_keywords
-from bayescheck.core.arrays import Array, Json, Tensor
+from bayescheck.builders.response_target import ResponseTarget
+from bayescheck.builders.tape import Form, pymc_keywords
+from bayescheck.core.arrays import Array, Json
 from bayescheck.core.blueprint import Blueprint, JointMode
-from bayescheck.core.families import FAMILIES, Family
+from bayescheck.core.families import FAMILIES
 from bayescheck.core.layout import Layout, Variable
-from bayescheck.core.model import DeclaredTarget, Model, as_label
+from bayescheck.core.model import Model, as_label
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent
 from bayescheck.core.priors import Prior, as_prior, make_prior, require_support
@@ -49,22 +51,25 @@ class Coin(Model):
     def __init__(
         self, heads: int | str | None = None, tails: int | str | None = None, **keywords: Any
     ):
-        keywords |= {"heads": heads, "tails": tails}
-        super().__init__(**keywords)
-        if self.column is not None and self.trials is not None and heads is None:
-            heads = self.column
-        elif self.column is not None and heads is None and tails is None:
-            return
-        elif self.column is not None:
+        super().__init__(**keywords | {"heads": heads, "tails": tails})
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> Self:
+        if self.column is not None and (self.heads is not None or self.tails is not None):
             raise InputError("A coin takes counts or a `column` of flips, not both.")
-        other = [count for count in (self.tails, self.trials) if count is not None]
-        if heads is None or len(other) != 1 or isinstance(heads, str) != isinstance(other[0], str):
+        if self.column is not None and self.trials is None:
+            return self
+        # Beside `trials`, `column` counts the heads.
+        heads = self.heads if self.column is None else self.column
+        others = [count for count in (self.tails, self.trials) if count is not None]
+        if len(others) != 1 or type(heads) is not type(others[0]):
             raise InputError(
                 "A coin needs a `column` of flips, or `heads` with one of `tails` and `trials`: "
                 "both numbers, or both names of columns."
             )
-        if self.by is not None and not isinstance(heads, str):
+        if self.by is not None and isinstance(heads, int):
             raise InputError("`by` needs a table: name its columns in `heads` and `trials`.")
+        return self
 
     @field_validator("success", mode="before")
     @classmethod
@@ -119,7 +124,7 @@ class Coin(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class CoinTarget(DeclaredTarget):
+class CoinTarget(ResponseTarget):
     model: Coin
     table: Table
     heads: Array
@@ -130,18 +135,6 @@ class CoinTarget(DeclaredTarget):
     @property
     def y(self) -> Array:
         return self.heads
-
-    @property
-    def family(self) -> Family:
-        return self.response.family
-
-    @property
-    def outcome_name(self) -> str:
-        return self.response.name
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.response.classes
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -182,7 +175,7 @@ class CoinTarget(DeclaredTarget):
     def description(self) -> Description:
         heads, tails = (int(total.sum()) for total in self.totals)
         arms = f", by {self.model.by}" if self.model.by else ""
-        inputs = [Node("arm", role="input")] * bool(self.arms)
+        inputs = [Node("arm", role="input")] if self.arms else []
         flips = Node("flips", ("theta", *(node.name for node in inputs)), "observed")
         stated = isinstance(self.model.heads, int)
         return Description(
@@ -214,7 +207,7 @@ class CoinTarget(DeclaredTarget):
         arrays |= {"heads": heads, "tails": tails, "jacobian": np.array(jacobian)}
         size = len(heads)
         return Blueprint(
-            _graph, Form.of(self.prior), arrays, np.zeros(size), 2 * size, lambda out: out[:, size:]
+            graph, Form.of(self.prior), arrays, np.zeros(size), 2 * size, lambda out: out[:, size:]
         )
 
     def mode_problem(self) -> JointMode:
@@ -252,12 +245,3 @@ class CoinTarget(DeclaredTarget):
 
     def state(self) -> Json:
         return {"theta": self.prior.text(), "classes": self.classes}
-
-
-def _graph(form: Form, point: Tensor, data: Any) -> tuple[Tensor, list[Tensor]]:
-    import pytensor.tensor as pt
-
-    tape = Tape(point, data)
-    theta = tape.prior(form.distribution, tape.keywords("theta", form), point)
-    tape.add(data["heads"] * pt.log(theta) + data["tails"] * pt.log1p(-theta))
-    return tape.log_density, [point, theta]

@@ -75,8 +75,15 @@ class FormulaModel(Model):
 
     @property
     def side_columns(self) -> tuple[str, ...]:
-        stated = filter(None, (self.trials, self.offset))
-        return tuple(column for text in stated for column in parse_expression(text).columns)
+        return *self.trials_columns, *self.offset_columns
+
+    @property
+    def trials_columns(self) -> tuple[str, ...]:
+        return parse_expression(self.trials).columns if self.trials else ()
+
+    @property
+    def offset_columns(self) -> tuple[str, ...]:
+        return parse_expression(self.offset).columns if self.offset else ()
 
     @field_validator("formula")
     @classmethod

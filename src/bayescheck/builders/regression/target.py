@@ -17,23 +17,22 @@ from bayescheck.builders.regression.penalties import equivalent_penalty
 from bayescheck.builders.regression.pilot import fit_pilot
 from bayescheck.builders.regression.plain import plain_model
 from bayescheck.builders.regression.rows import latent_at
-from bayescheck.builders.response import FormulaModel
+from bayescheck.builders.response import FormulaModel, Response
+from bayescheck.builders.response_target import FormulaTarget
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.blueprint import Blueprint, JointMode, MarginalMode
-from bayescheck.core.families import Family
 from bayescheck.core.layout import Layout
-from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent
 from bayescheck.core.target import Description
-from bayescheck.data import Table
+from bayescheck.data import Design, Table
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
 @dataclass(frozen=True, eq=False)
-class RegressionTarget(DeclaredTarget):
+class RegressionTarget(FormulaTarget):
     model: FormulaModel
     table: Table
     linear: Linear
@@ -50,30 +49,17 @@ class RegressionTarget(DeclaredTarget):
     def description(self) -> Description:
         return describe.description(self.model, self.linear, self.table.rows)
 
-    @property
-    def family(self) -> Family:
-        return self.linear.response.family
+    @cached_property
+    def response(self) -> Response:
+        return self.linear.response
 
-    @property
-    def outcome_name(self) -> str:
-        return self.linear.response.name
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.linear.response.classes
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.linear.design.input_columns, *self.model.side_columns)))
+    @cached_property
+    def design(self) -> Design:
+        return self.linear.design
 
     @property
     def open_inputs(self) -> tuple[str, ...]:
-        return tuple(column for group in self.linear.design.groups for column in group.columns)
-
-    @property
-    def optional_inputs(self) -> tuple[str, ...]:
-        trials = self.model.trials
-        return (trials,) if trials and trials not in self.linear.design.input_columns else ()
+        return tuple(column for group in self.design.groups for column in group.columns)
 
     def to_pymc(self) -> "pm.Model":
         return plain_model(self.linear)
@@ -126,7 +112,7 @@ class RegressionTarget(DeclaredTarget):
     def state(self) -> Json:
         factor = self.linear.streamed_factor
         return {
-            "design": self.linear.design.to_json(),
+            "design": self.design.to_json(),
             "classes": self.classes,
             "prior": self.linear.prior.to_json(),
             "factor": None if factor is None else factor.tolist(),
