@@ -55,12 +55,6 @@ class Study:
         return max(result.setup_seconds for result in self.results.values())
 
     @property
-    def trustworthy(self) -> bool:
-        """Whether there is a result, and none is `caution`, `untrusted` or `failed`."""
-        verdicts = {str(result.verdict) for result in self.results.values()} - {"unavailable"}
-        return bool(verdicts) and verdicts <= {"trusted", "point"}
-
-    @property
     def answer(self) -> str:
         """Which method to trust, in a sentence or two."""
         by_grade: dict[str, list[str]] = {}

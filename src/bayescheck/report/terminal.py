@@ -2,6 +2,7 @@
 
 import io
 import re
+from abc import ABC, abstractmethod
 from math import floor, isfinite, log10
 from typing import Any
 
@@ -178,6 +179,19 @@ def _estimate(row: pd.Series, spread: float | None) -> str:
     if "mean" not in row:
         return number(row["mode"], spread)
     return f"{number(row['mean'], spread)} ± {number(row['sd'], spread)}"
+
+
+class Printable(ABC):
+    """Prints in plain Python and in a notebook as it does through rich."""
+
+    @abstractmethod
+    def __rich__(self) -> RenderableType: ...
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
 
 def _recorded(renderable: Any) -> Console:

@@ -12,7 +12,7 @@ from bayescheck.files import replacing
 from bayescheck.predict import EffectEstimates, write_csv
 from bayescheck.predict.settings import spelled
 from bayescheck.report.summary import FORMAT, plain_data
-from bayescheck.report.terminal import as_html, as_text, grid, number, text
+from bayescheck.report.terminal import Printable, grid, number, text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 MOST_ROWS_SHOWN = 60
 
 
-class Effects(EffectEstimates):
+class Effects(Printable, EffectEstimates):
     def table(self) -> pd.DataFrame:
         """One row for each value of the predictor."""
         return self.frame.copy()
@@ -38,14 +38,14 @@ class Effects(EffectEstimates):
     def to_json(self) -> Json:
         keys = ("class", "value")[-self.frame.index.nlevels :]
         rows = [
-            dict(zip(keys, map(_plain, _parts(place)), strict=True)) | plain_data(row)
+            dict(zip(keys, map(_json_value, _parts(place)), strict=True)) | plain_data(row)
             for place, row in self.frame.to_dict("index").items()
         ]
         return {
             "format": FORMAT,
             "of": self.of,
             "outcome": self.outcome,
-            "baseline": _plain(self.baseline),
+            "baseline": _json_value(self.baseline),
             "best": self.best,
             "level": self.level,
             "notes": list(self.notes),
@@ -72,18 +72,12 @@ class Effects(EffectEstimates):
     def __rich__(self) -> Group:
         return Group(self.tables(), *(text(f"Note: {note}") for note in self.notes))
 
-    def __repr__(self) -> str:
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        return as_html(self)
-
 
 def _parts(place: object) -> tuple[object, ...]:
     return place if isinstance(place, tuple) else (place,)
 
 
-def _plain(value: object) -> object:
+def _json_value(value: object) -> object:
     return float(value) if isinstance(value, float) else spelled(value)
 
 

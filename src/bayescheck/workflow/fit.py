@@ -2,24 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from bayescheck import predict
 from bayescheck.assess.pointwise import log_likelihood
-from bayescheck.core.arrays import Array, Json
+from bayescheck.core.arrays import Array
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.data import TableLike
-from bayescheck.report import terminal
-from bayescheck.report.graph import Graph
-from bayescheck.report.page import Block, Section
-from bayescheck.report.summary import summary_json
 from bayescheck.workflow import storage
 from bayescheck.workflow.effects import Effects
-from bayescheck.workflow.reporting import brief_section, write_report
+from bayescheck.workflow.outputs import StudyOutputs
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,7 +26,7 @@ def load(path: str | os.PathLike[str]) -> "Fit":
     return storage.load(path, Fit)
 
 
-class Fit(Result):
+class Fit(StudyOutputs, Result):
     def predict(self, new: TableLike | None = None, level: float | None = None) -> pd.DataFrame:
         """One row for each row of `new`, in order; by default, for the training rows.
 
@@ -120,38 +115,5 @@ class Fit(Result):
         """Write one netCDF file, which `bayescheck.load` and ArviZ both open."""
         storage.save(self, path)
 
-    def report(
-        self,
-        folder: str | os.PathLike[str],
-        title: str | None = None,
-        *,
-        intro: Block | Sequence[Block] = (),
-        sections: Sequence[Section] = (),
-        command: str | None = None,
-    ) -> Path:
-        """Write the report in `folder`, and return the path of its HTML page.
-
-        `intro` goes before the verdict and `sections` after it. `command` is the shell line that
-        reproduces the report; by default the Python call is shown.
-        """
-        return write_report(Study.of(self), folder, title, intro, sections, command, single=True)
-
-    def section(self, title: str, *blocks: Block | Sequence[Block]) -> Section:
-        """The blocks, then the answer, verdict and posteriors in brief, for another report."""
-        return brief_section(Study.of(self), title, *blocks)
-
-    def graph(self) -> Graph:
-        """The model's graph, with `factorisation` and `plot()`."""
-        return Graph(self.target.description.graph)
-
-    def to_json(self) -> Json:
-        return summary_json(Study.of(self))
-
-    def __rich__(self) -> Any:
-        return terminal.render(Study.of(self))
-
-    def __repr__(self) -> str:
-        return terminal.as_text(self)
-
-    def _repr_html_(self) -> str:
-        return terminal.as_html(self)
+    def _study(self) -> Study:
+        return Study.of(self)

@@ -32,7 +32,7 @@ from bayescheck.workflow.targets import make_target
 USUAL_REFITS = 20
 
 
-class Ranking(Standings):
+class Ranking(terminal.Printable, Standings):
     """Models in order, best first. Indexing by name gives a model's fit."""
 
     def __getitem__(self, name: str) -> Fit:
@@ -72,12 +72,6 @@ class Ranking(Standings):
 
     def __rich__(self) -> Any:
         return outputs.render(self)
-
-    def __repr__(self) -> str:
-        return terminal.as_text(self)
-
-    def _repr_html_(self) -> str:
-        return terminal.as_html(self)
 
 
 def rank(
@@ -132,7 +126,7 @@ def rank(
         ordered, notes = in_order([standing(name) for name in entries])
     return Ranking(
         ordered,
-        "leave-one-out" if plan is None else plan.title + f", by {by}" * bool(by),
+        "leave-one-out" if plan is None else plan.title + (f", by {by}" if by else ""),
         common.rows,
         common.dropped,
         common.index if plan is None else common.index[plan.scored],
