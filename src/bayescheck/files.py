@@ -23,7 +23,7 @@ def staging(folder: Path) -> Iterator[Path]:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` only if the block finishes."""
-    destination = Path(path)
+    destination = Path(path).expanduser()
     if destination.is_dir():
         raise InputError(f"{destination} is a folder. Give the name of a file to write.")
     with staging(destination.parent) as scratch:

@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 import arviz as az
+import h5netcdf
 import h5py
 import numpy as np
 import pandas as pd
@@ -174,6 +175,15 @@ def test_damage_is_never_read_as_a_result(saved):
             bc.load(saved)
     with pytest.raises(bc.InputError, match="No such file"):
         bc.load(saved.with_name("absent.nc"))
+
+
+@pytest.mark.parametrize("is_coordinate", [False, True])
+def test_a_small_file_cannot_unpack_into_gigabytes(is_coordinate, saved):
+    with h5netcdf.File(saved, "r+") as file:
+        file.dimensions["long"] = 10**12
+        file.create_variable("long" if is_coordinate else "big", ("long",), float, chunks=(1024,))
+    with pytest.raises(bc.InputError, match="would take 8,000,000 MB"):
+        bc.load(saved)
 
 
 def test_a_formula_in_a_file_is_checked_like_a_typed_one(saved):

@@ -67,7 +67,7 @@ def compare(
         )
     with working():
         import bayescheck as bc
-        from bayescheck.workflow.storage import read_tree
+        from bayescheck.workflow.netcdf import read_tree
 
         named = name_model(model, data, formula, family)
         folder = None if no_report else out or REPORTS / named.stem

@@ -16,11 +16,13 @@ LARGEST_MODEL_FILE = 1_000_000
 
 def read_model(path: str | os.PathLike[str]) -> Model:
     """The model that a file declares. Its `data` is taken as relative to the file."""
-    file = Path(path)
+    file = Path(path).expanduser()
     try:
-        if file.stat().st_size > LARGEST_MODEL_FILE:
+        with file.open("rb") as stream:
+            content = stream.read(LARGEST_MODEL_FILE + 1)
+        if len(content) > LARGEST_MODEL_FILE:
             raise InputError(f"It is over {LARGEST_MODEL_FILE:,} bytes. Is it the table instead?")
-        declaration = _parse(file.read_text(encoding="utf-8-sig"))
+        declaration = _parse(content.decode("utf-8-sig"))
         if isinstance(declaration.get("data"), str):
             declaration["data"] = file.parent / Path(declaration["data"]).expanduser()
         model = model_from(declaration)

@@ -27,6 +27,8 @@ MOST_REFINEMENTS = 3
 MANY_QUANTITIES = 1200
 # With fewer effective draws, unreliable weights cannot even show that an approximation is off.
 LEAST_TELLING_ESS = 100
+# 4 GB. A sampler's statistics take about as much as 20 numbers a draw.
+MOST_DRAWN_NUMBERS, STATISTICS_A_DRAW = 500_000_000, 20
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class Run:
         started, sample = self._clock(), None
         try:
             self.workspace.check_time()
+            self._require_room(method)
             estimate = method.run(self.workspace, self.workspace.rng(repr(method)))
             sample, judgement = examine(self.target, estimate)
         except InputError:
@@ -130,6 +133,15 @@ class Run:
             )
         sample = None if judgement.verdict == "failed" else sample
         return Attempt(method, sample, judgement, self._clock() - started)
+
+    def _require_room(self, method: Method) -> None:
+        draws = getattr(method, "draws", 1) * getattr(method, "chains", 1)
+        size = self.target.layout.size
+        if draws > (most := MOST_DRAWN_NUMBERS // (size + STATISTICS_A_DRAW)):
+            raise Unavailable(
+                f"{draws:,} draws of {size:,} values would take over 4 GB; ask for {most:,} at "
+                "most, over all chains."
+            )
 
     def _clock(self) -> float:
         return time.perf_counter() - self.workspace.setup_seconds
@@ -179,7 +191,8 @@ class Run:
             )
         else:
             return attempt
-        seconds = attempt.seconds + (self._clock() - started) * (reference is None)
+        # Without a reference, the check is part of what the method costs its user.
+        seconds = attempt.seconds + (self._clock() - started if reference is None else 0.0)
         return replace(attempt, judgement=judgement, seconds=seconds)
 
     @cached_property

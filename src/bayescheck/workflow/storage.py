@@ -8,7 +8,6 @@ import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -26,6 +25,7 @@ from bayescheck.data import RowCount, Schema, Table
 from bayescheck.errors import InputError, Unavailable
 from bayescheck.files import replacing
 from bayescheck.report.summary import versions
+from bayescheck.workflow.netcdf import read_tree
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -71,7 +71,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         checks["elbo_path"] = ("step", estimate.elbo_path)
     if checks:
         groups["checks"] = xr.Dataset(checks)
-    record = json.dumps(_record(result), default=_plain)
+    record = json.dumps(_record(result), default=_encodable)
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"bayescheck_format": FORMAT, "bayescheck": record, "checksum": _checksum(record)}
     encoding = {
@@ -80,7 +80,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     }
     # HDF5 does not recover from a full disk, so it writes to memory and Python writes the file.
     content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
-    with replacing(Path(path).expanduser()) as scratch:
+    with replacing(path) as scratch:
         scratch.write_bytes(content)
 
 
@@ -91,40 +91,16 @@ def load[R: Result](path: str | os.PathLike[str], kind: type[R]) -> R:
             f"{path} is netCDF, but was not saved by bayescheck. Open it with arviz.from_netcdf."
         )
     try:
-        if (found := int(tree.attrs["bayescheck_format"])) > FORMAT:
-            raise _Newer
-        if _checksum(tree.attrs["bayescheck"]) != tree.attrs["checksum"]:
-            raise ValueError("its record does not match its checksum")
-        return _restore(json.loads(tree.attrs["bayescheck"]), tree, kind)
-    except _Newer:
-        raise InputError(
-            f"{path} has format {found}, and this bayescheck reads up to {FORMAT}. Upgrade it."
-        ) from None
+        found = int(tree.attrs["bayescheck_format"])
+        if found <= FORMAT:
+            if _checksum(tree.attrs["bayescheck"]) != tree.attrs["checksum"]:
+                raise ValueError("its record does not match its checksum")
+            return _restore(json.loads(tree.attrs["bayescheck"]), tree, kind)
     except (LookupError, TypeError, ValueError, AttributeError, Unavailable) as error:
         raise InputError(f"{path} is damaged ({error}). Fit the model again.") from error
-
-
-def read_tree(path: str | os.PathLike[str]) -> "xr.DataTree":
-    """Any netCDF file's groups, in memory, with the file closed again."""
-    import xarray as xr
-
-    try:
-        with (
-            Path(path).expanduser().open("rb") as file,
-            xr.open_datatree(file, engine="h5netcdf", phony_dims="sort") as tree,
-        ):
-            return tree.load()
-    except (OSError, LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        if isinstance(error, FileNotFoundError | IsADirectoryError | PermissionError):
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        raise InputError(
-            f"{path} is damaged, or is not a saved fit. Make one with fit.save or "
-            "`bayescheck fit --out FIT.nc`."
-        ) from error
-
-
-class _Newer(Exception):
-    pass
+    raise InputError(
+        f"{path} has format {found}, and this bayescheck reads up to {FORMAT}. Upgrade it."
+    )
 
 
 def _checksum(record: str) -> str:
@@ -165,7 +141,8 @@ def _record(result: Result) -> Json:
     }
 
 
-def _plain(value: object) -> object:
+def _encodable(value: object) -> object:
+    """For what `json` cannot write. Unlike a report's JSON, the record keeps NaN and infinity."""
     if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biuf":
         return value.tolist()
     if isinstance(value, Mapping):
