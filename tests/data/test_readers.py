@@ -84,6 +84,10 @@ def test_a_spreadsheet_skips_its_cover_and_names_a_failed_formula(tmp_path):
         read(tmp_path / "t.xlsx")
 
 
+def test_symbols_in_utf_8_are_not_taken_for_another_encoding(write):
+    assert open_table(write("€,µg,°C\n1,2,3\n")).columns == ("€", "µg", "°C")
+
+
 def test_one_column_with_decimal_commas(write):
     assert read(write("y\n1,5\n2,25\n3\n"))["y"].tolist() == [1.5, 2.25, 3]
 

@@ -135,6 +135,7 @@ class TextSource(Source):
 
 
 def _encoding(path: Path) -> str:
+    """Valid UTF-8 is never put to the detector, which takes "€,µg,°C" for Japanese."""
     try:
         with pa.input_stream(path) as file:
             for _ in codecs.iterdecode(iter(lambda: file.read(BLOCK_BYTES), b""), "utf-8"):
