@@ -14,6 +14,7 @@ from scipy import stats
 
 import bayescheck as bc
 from bayescheck.report import study_page
+from bayescheck.report.band_plots import prediction_bands
 from bayescheck.report.posterior_plots import closest_pair, overlay
 from bayescheck.report.study_page import OMITTED
 
@@ -194,3 +195,10 @@ def test_a_predictor_with_many_levels_is_cut_short(tmp_path):
     data = table().assign(site=[f"the site numbered {at % 20}" for at in range(80)])
     text, _ = written(bc.fit(bc.Regression("y ~ a + site"), data, "exact", seed=1), tmp_path)
     assert "Only 12 levels of site" in text
+
+
+def test_a_band_along_dates_has_its_ticks_on_the_calendar():
+    data = table(48).assign(date=pd.date_range("1990-01-01", periods=48, freq="MS"))
+    model = bc.GP("y ~ date", priors={"lengthscale": 300, "amplitude": 1, "sigma": 1})
+    [axes] = prediction_bands(bc.fit(model, data, "exact", seed=1)).figure.axes
+    assert {"1991", "1992", "1993"} <= {label.get_text() for label in axes.get_xticklabels()}

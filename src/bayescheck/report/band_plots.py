@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from bayescheck.core.result import Result
 from bayescheck.predict import Band, band
@@ -40,21 +41,23 @@ def prediction_bands(result: Result) -> Figure | None:
             Key("mean", MODEL),
             Key("its interval", MODEL_PALE, "area"),
         ]
-        keys += [Key("new observation", MODEL_PALER, "area")] * (not target.classes)
-    room = 0.65 * any(map(_is_crowded, bands))
+        if not target.classes:
+            keys.append(Key("new observation", MODEL_PALER, "area"))
+    room = 0.65 if any(map(_is_crowded, bands)) else 0.0
     with sheet(len(bands), 2, keys, height=2.8 + room, bottom=0.52 + room) as drawn:
         for axes, one in zip(drawn.axes, bands, strict=True):
             draw_band(axes, one, MODEL)
             _fit_to_panel(axes, one)
     ends = (bands[0].table.filter(regex=f"^{side}").to_numpy() for side in ("lower", "upper"))
-    intervals = f", with {100 * result.level:g}% intervals" * (not np.array_equal(*ends))
-    among = f"the first {MOST_SIFTED} of " * (len(inputs) > MOST_SIFTED)
+    intervals = "" if np.array_equal(*ends) else f", with {100 * result.level:g}% intervals"
+    among = f"the first {MOST_SIFTED} of " if len(inputs) > MOST_SIFTED else ""
     return drawn.captioned(
         "bands",
         f"Predictions along {' and '.join(chosen)}{intervals}.",
         f"Of {among}{len(inputs):,} predictors, these move the prediction most."
-        * (len(chosen) < len(inputs)),
-        f"Only {MOST_LEVELS} levels of {' and '.join(cut)} are shown." * bool(cut),
+        if len(chosen) < len(inputs)
+        else "",
+        f"Only {MOST_LEVELS} levels of {' and '.join(cut)} are shown." if cut else "",
         _held(bands),
         "Look for stretches where a band is wide, or where the data leave it."
         if intervals
@@ -82,6 +85,10 @@ def _is_crowded(one: Band) -> bool:
 def _fit_to_panel(axes: Axes, one: Band) -> None:
     """A panel is half as wide as the figure that `draw_band` has in mind."""
     axes.set(title="", xlabel=short(one.along, 44), ylabel=short(one.outcome, 34))
+    if isinstance(one.table.index, pd.DatetimeIndex):
+        # A sheet's ticks are at round numbers, which as dates are arbitrary days.
+        calendar = AutoDateLocator(minticks=3, maxticks=7)
+        axes.xaxis.set(major_locator=calendar, major_formatter=ConciseDateFormatter(calendar))
     if _is_crowded(one):
         names = [short(level, 13) for level in one.table.index]
         axes.set_xticks(range(len(names)), names, rotation=90)
@@ -98,7 +105,6 @@ def _held(bands: list[Band]) -> str:
     if not held:
         return ""
     values = ", ".join(f"{name} = {value}" for name, value in list(held.items())[:MOST_HELD])
-    return (
-        f"Other predictors are held at typical values ({values}{', …' * (len(held) > MOST_HELD)}), "
-        "while the data's own vary."
-    )
+    if len(held) > MOST_HELD:
+        values += ", …"
+    return f"Other predictors are held at typical values ({values}), while the data's own vary."
