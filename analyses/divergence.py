@@ -72,7 +72,7 @@ def two_modes() -> bc.Section:
         "punishes q for putting mass where p has none.",
         bc.Figure(figure, "Forward KL covers both modes; reverse KL seeks one.", "modes"),
         bc.Table(pd.DataFrame(rows).T.rename_axis("q"), "Each wins on its own measure."),
-        f"On its own checks, this ADVI fit is {advi.verdict}. {' '.join(advi.reasons)}",
+        f"With no reference to go by, its own checks call this ADVI fit {advi.verdict}.",
     )
 
 
@@ -131,7 +131,7 @@ def mean_field() -> bc.Section:
         "Mean-field against correlation",
         "Mean-field ADVI makes parameters independent. For two with correlation ρ, its sds should "
         f"shrink by √(1 − ρ²). At ρ = {rhos[-1]} they are {ratios[-1]:.0%} of the truth, and no "
-        f"fit is further than {np.abs(ratios - np.sqrt(1 - rhos**2)).max():.3f} from the formula. "
+        f"fit is further than {np.abs(ratios - np.sqrt(1 - rhos**2)).max():.1g} from the formula. "
         "The KL is measured as log evidence minus ELBO.",
         bc.Figure(figure, "Dots on the curves: the family is the limit, not the optimiser.", "rho"),
     )
@@ -150,7 +150,7 @@ def race() -> bc.Section:
     efforts = {
         "metropolis": [bc.Metropolis(draws=n, chains=2, thin=1, tune=100) for n in (30, 200, 1000)],
         "nuts": [bc.NUTS(draws=n, chains=2) for n in (30, 200, 1000, 5000)],
-        "advi": [bc.ADVI(max_steps=n) for n in (2, 2000)],
+        "advi": [bc.ADVI()],
     }
     for methods in efforts.values():  # Compiling is no part of the race.
         bc.fit(LINEAR, correlated_rows(2, 0.7), methods[0], seed=SEED)
@@ -169,13 +169,14 @@ def race() -> bc.Section:
         figure.legend(handles=panels[0].lines, loc="outside upper center", ncols=len(efforts))
     return bc.Section(
         "Error against time",
-        "Each method gets more and more effort on a regression whose predictors correlate at 0.7. "
-        "Metropolis accepts a move with probability min(1, density ratio), and NUTS follows the "
-        "gradient. Both work in coordinates that undo the correlation. The error is the root mean "
-        "square over all means and sds, from one run. Times are CPU seconds after a warm-up, for "
-        "a whole fit with its checks. The longest runs end at these errors:",
+        "On a regression whose predictors correlate at 0.7, each sampler gets more and more draws, "
+        "and ADVI runs to its optimum. Metropolis accepts a move with probability min(1, density "
+        "ratio), and NUTS follows the gradient. Both work in coordinates that undo the "
+        "correlation, but Metropolis loops in Python, which accounts for part of its time.",
+        "The error is the root mean square over all means and sds, from one run. Times are CPU "
+        "seconds after a warm-up, for a whole fit with its checks. The longest runs end at:",
         bc.Bullets(findings),
-        bc.Figure(figure, "More time buys the samplers accuracy, but ADVI has a floor.", "race"),
+        bc.Figure(figure, "Time buys the samplers accuracy; ADVI can get no closer.", "race"),
     )
 
 

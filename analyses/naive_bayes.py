@@ -17,8 +17,8 @@ def rank_both(penguins: pd.DataFrame) -> bc.Ranking:
     models = {}
     for name, features in {"bill": BILL, "all four": MEASUREMENTS}.items():
         formula = f"species ~ {' + '.join(features)}"
-        models[f"naive Bayes, {name}"] = bc.NaiveBayes(formula)
-        models[f"softmax, {name}"] = bc.Regression(formula, family="categorical")
+        models[f"Naive Bayes ({name})"] = bc.NaiveBayes(formula)
+        models[f"Softmax ({name})"] = bc.Regression(formula, family="categorical")
     return bc.rank(models, penguins, validation="kfold", folds=5, seed=SEED)
 
 
@@ -34,7 +34,7 @@ def against_softmax(ranking: bc.Ranking, penguins: pd.DataFrame) -> bc.Section:
         "Against softmax regression",
         "Softmax regression models p(species | measurements) directly, and assumes nothing of how "
         "the measurements vary together. Each model gets the bill's length and depth, then flipper "
-        f"length and body mass too, and is scored by {ranking.criterion}. {ranking.answer}",
+        f"length and body mass too. {ranking.answer}",
         bc.Table(
             table.rename_axis("model"),
             f"Higher scores are better. The counts are of the {len(chances)} held-out penguins "
@@ -49,8 +49,8 @@ def boundaries(ranking: bc.Ranking, penguins: pd.DataFrame) -> bc.Section:
     length, depth = np.meshgrid(np.linspace(31, 61, 50), np.linspace(12.5, 22, 40))
     grid = pd.DataFrame(dict(zip(BILL, (length.ravel(), depth.ravel()), strict=True)))
     with bc.subplots(1, 2, height=3.4, sharey=True) as (figure, panels):
-        for axes, name in zip(panels, ("naive Bayes", "softmax"), strict=True):
-            predicted = ranking[f"{name}, bill"].predict(grid)
+        for axes, name in zip(panels, ("Naive Bayes", "Softmax"), strict=True):
+            predicted = ranking[f"{name} (bill)"].predict(grid)
             for at, (species, birds) in enumerate(penguins.groupby("species")):
                 chance, colour = predicted[f"p[{species}]"].to_numpy(), f"C{at}"
                 chance = chance.reshape(length.shape)
@@ -62,6 +62,7 @@ def boundaries(ranking: bc.Ranking, penguins: pd.DataFrame) -> bc.Section:
         figure.legend(handles=panels[0].lines, loc="outside upper center", ncols=3, markerscale=2)
     return bc.Section(
         "Where each model draws the line",
+        "Both models on the bill alone, fitted to all the penguins.",
         bc.Figure(
             figure,
             "A species has a chance of 50% on the lines, and over 90% in its shading. Each cloud "

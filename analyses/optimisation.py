@@ -11,7 +11,7 @@ import bayescheck as bc
 SEED = 1
 BOUNDS = {"a": (-5, 10), "b": (0, 15)}
 LOWEST, NOISE = 5 / (4 * np.pi), 0.5
-FIRST, BUDGET, SEARCHES, RANDOM_SEARCHES = 6, 24, 4, 1000
+FIRST, BUDGET, SEARCHES, RANDOM_SEARCHES = 6, 22, 3, 1000
 
 
 def branin(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -65,7 +65,8 @@ def against_random(searches: list[pd.DataFrame]) -> bc.Section:
         f"After {BUDGET} experiments the median search is {typical:.2g} above the minimum, and the "
         f"worst of {len(searches)} is {guided[:, -1].max():.2g} above. The median of "
         f"{RANDOM_SEARCHES:,} random searches is {middle[-1]:.2g} above, and "
-        f"{np.mean(blind[:, -1] <= typical):.1%} of them match the median guided one.",
+        f"{np.mean(blind[:, -1] <= typical):.1%} of them match the median guided one. "
+        "So few guided searches give only a rough idea of their spread.",
         bc.Figure(figure, "Lower is better. Watch the lines leave the grey band.", "regret"),
     )
 
@@ -83,7 +84,8 @@ def where_it_looked(fit: bc.Fit, tried: pd.DataFrame) -> bc.Section:
             axes.clabel(lines, fontsize=8)
             axes.plot(first.a, first.b, "s", color="black", clip_on=False, label="random start")
             axes.plot(chosen.a, chosen.b, "o", color="C0", clip_on=False, label="suggested")
-            axes.set(title=title, xlabel="a")
+            axes.set_title(title, pad=10)
+            axes.set_xlabel("a")
         panels[0].set_ylabel("b")
         figure.legend(handles=panels[0].lines, loc="outside upper center", ncols=2)
     batch = fit.suggest(BOUNDS, goal="minimise", by="thompson", count=4, seed=SEED)
