@@ -72,8 +72,7 @@ def machine() -> str:
     processor = named[1] if named else platform.machine()
     versions = ", ".join(f"{name} {version(name)}" for name in libraries)
     system = f"{platform.system()}, Python {platform.python_version()}"
-    return f"{os.cpu_count()} cores of {processor}, {system}; {versions}.
-"
+    return f"{os.cpu_count()} cores of {processor}, {system}; {versions}.\n"
 
 
 def publish(page: Path, name: str, text: str) -> None:
