@@ -17,8 +17,8 @@ from bayescheck.core.arrays import Array, Json
 from bayescheck.core.target import Target
 from bayescheck.progress import without_progress
 from bayescheck.workflow.choosing import choose
-from bayescheck.workflow.targets import make_target
 from bayescheck.workflow.run import Run, Settings, single_threaded_blas
+from bayescheck.workflow.targets import make_target
 from benchmarks.trust import normal_cases, other_cases, pymc_cases
 from benchmarks.trust.case import Case, Rng
 from benchmarks.trust.truths import NoTruth, affordable_draws
