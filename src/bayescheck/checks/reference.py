@@ -64,7 +64,8 @@ class Reference:
         own = own if exact is None else own.made_exact(exact)
         reuse = len(values) >= DRAWS_TO_REUSE * len(labels)
         chooser, judge = (reported, reported) if reuse else np.array_split(reported, 2)
-        directions = _principal_directions(chooser, np.flatnonzero(~is_heavy(own) & varies(own)))
+        usable = np.flatnonzero(~is_heavy(own) & varies(own))
+        directions = _principal_directions(chooser, usable, target.layout.distinct_columns)
         matrix = np.reshape(list(directions.values()), (len(directions), len(labels))).T
         names = [
             f"the {which} direction ({_leading(row, own, labels)})"
@@ -103,21 +104,25 @@ def _columns(probes: dict[str, Array], count: int) -> Array:
     return np.reshape(list(probes.values()), (len(probes), count)).T
 
 
-def _principal_directions(draws: Array, usable: Array) -> dict[str, Array]:
-    """Of the standardised quantities, so that their units do not choose the directions."""
+def _principal_directions(draws: Array, usable: Array, distinct: Array) -> dict[str, Array]:
+    """Of the standardised quantities, so that their units do not choose the directions.
+
+    The narrowest is among the `distinct` columns: between a smooth function's neighbouring
+    values there is nothing but jitter.
+    """
+    sd = draws.std(axis=0)
+    usable = usable[sd[usable] > 0]
     if len(usable) < 2:
         return {}
-    sd = draws[:, usable].std(axis=0)
-    usable, sd = usable[sd > 0], sd[sd > 0]
-    standard = (draws[:, usable] - draws[:, usable].mean(axis=0)) / sd
-    some = np.unique(np.linspace(0, len(usable) - 1, MOST_DECOMPOSED).astype(int))
-    _, singular, rows = np.linalg.svd(
-        np.linalg.qr(standard[:, some], mode="r"), full_matrices=False
-    )
+    standard = (draws[:, usable] - draws[:, usable].mean(axis=0)) / sd[usable]
     widest, narrowest = np.zeros((2, draws.shape[1]))
-    narrowest[usable[some]] = rows[singular > EXACT_RELATION * singular[0]][-1] / sd[some]
-    top = rows[0] if len(some) == len(usable) else svds(standard, k=1, tol=1e-3, rng=0)[2][0]
-    widest[usable] = top / sd
+    widest[usable] = svds(standard, k=1, tol=1e-3, rng=0)[2][0] / sd[usable]
+    some = np.flatnonzero(np.isin(usable, distinct))
+    if len(some) < 2:
+        return {"widest": widest}
+    some = some[np.unique(np.linspace(0, len(some) - 1, MOST_DECOMPOSED).astype(int))]
+    _, singular, rows = np.linalg.svd(np.linalg.qr(standard[:, some], mode="r"), False)
+    narrowest[usable[some]] = rows[singular > EXACT_RELATION * singular[0]][-1] / sd[usable[some]]
     return {"widest": widest, "narrowest": narrowest}
 
 

@@ -19,6 +19,8 @@ class Variable:
     """The labels along each dimension, by the dimension's name. Empty for a scalar."""
     reported: bool = True
     """False for what only prediction or the prior needs: it is saved, but not shown or graded."""
+    landmarks: tuple[int, ...] | None = None
+    """Of a smooth function, whose neighbouring values all but coincide: a few far apart."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -65,6 +67,17 @@ class Layout:
         """The first few of each reported variable, so that a long vector leaves room for the rest."""
         places = np.concatenate([np.arange(v.size) for v in self.variables if v.reported])
         return sorted(np.argsort(places, kind="stable")[:most].tolist())
+
+    @property
+    def distinct_columns(self) -> Array:
+        """The reported columns, but of a smooth function only its landmarks."""
+        columns = [
+            self.slices[v.name].start + at
+            for v in self.variables
+            if v.reported
+            for at in v.landmarks or range(v.size)
+        ]
+        return np.array(columns, dtype=int)
 
     def unpack(self, values: Array) -> dict[str, Array]:
         leading = values.shape[:-1]
