@@ -18,9 +18,8 @@ from bayescheck.errors import InputError
 
 type Normal = Prior | tuple[ArrayLike, ArrayLike]
 
+FUNCTION = "f"
 MOST_QUANTITIES = 100
-# Neighbouring values of a smooth function differ only by what a jitter or a basis adds.
-FUNCTION, FUNCTION_VALUES = "f", 4
 MOST_DRAWS = 8000
 DRAWS_A_QUANTITY = 10
 BATCHES = 40
@@ -109,7 +108,7 @@ class _Frame:
 
     @classmethod
     def of(cls, reference: Estimate, layout: Layout) -> "_Frame":
-        columns = _evenly(_candidates(layout), MOST_QUANTITIES)
+        columns = _evenly(layout.distinct_columns, MOST_QUANTITIES)
         draws = _evenly(reference.draws, MOST_DRAWS)[:, columns]
         centre, sd = draws.mean(axis=0), draws.std(axis=0)
         with np.errstate(all="ignore"):
@@ -155,16 +154,6 @@ def _effective_draws(centred: Array, estimate: Estimate) -> float:
         return float(BATCHES / batches.var(axis=0, ddof=1).mean())
     distinct = min(len(z), estimate.diagnostics.get("ess_bulk_min") or len(z))
     return float(distinct / products.var(axis=0).mean())
-
-
-def _candidates(layout: Layout) -> Array:
-    parts = [
-        _evenly(every, FUNCTION_VALUES) if variable.name == FUNCTION else every
-        for variable in layout.variables
-        if variable.reported
-        for every in [np.r_[layout.slices[variable.name]]]
-    ]
-    return np.concatenate([np.empty(0, dtype=int), *parts])
 
 
 def _evenly(array: Array, most: int) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from bayescheck.builders.gp.basis import Basis, Envelope, covering
 from bayescheck.builders.gp.kernels import JITTER
 from bayescheck.builders.gp.marginal import Marginal
-from bayescheck.builders.gp.observations import Observations, evenly
+from bayescheck.builders.gp.observations import Observations, evenly, in_unit_box
 from bayescheck.builders.gp.process import Process
 from bayescheck.builders.gp.residuals import finer_starts
 from bayescheck.builders.gp.search import Mode, find_modes
@@ -161,8 +161,7 @@ def _pilot_points(points: Array) -> Array:
     Evenly spaced ones would alias a fast cycle into a slow one.
     """
     rng = np.random.default_rng(0)
-    spans = np.ptp(points, axis=0)
-    scaled = points / np.where(spans > 0, spans, 1)
+    scaled = in_unit_box(points)
     chosen = [rng.choice(len(points), PILOT // 2, replace=False)]
     for centre in evenly(len(points), 6)[1:-1]:
         distances = np.sum((scaled - scaled[centre]) ** 2, axis=1)

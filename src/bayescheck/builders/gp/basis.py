@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from bayescheck.builders.gp.kernels import JITTER, Kernel, Pairs
-from bayescheck.builders.gp.observations import evenly
+from bayescheck.builders.gp.observations import evenly, in_unit_box
 from bayescheck.core.arrays import Array, Json
 
 CANDIDATES = 2000
@@ -160,9 +160,7 @@ def covering(points: Array, count: int) -> Array:
     """Up to about twice `count` points: some where the points are dense, and each isolated one."""
     if len(points) <= 2 * count:
         return np.arange(len(points))
-    spans = np.ptp(points, axis=0)
-    position = (points - points.min(axis=0)) / np.where(spans > 0, spans, 1)
-    cells = np.floor(position * int(count ** (1 / points.shape[1])) * (1 - 1e-9))
+    cells = np.floor(in_unit_box(points) * int(count ** (1 / points.shape[1])) * (1 - 1e-9))
     _, first = np.unique(cells, axis=0, return_index=True)
     extremes = [points.argmin(axis=0), points.argmax(axis=0)]
     return np.unique(np.concatenate([first, evenly(len(points), count), *extremes]))

@@ -66,3 +66,18 @@ def _as_records(points: Array) -> Array:
 def evenly(total: int, most: int) -> Array:
     """At most `most` positions below `total`, spread evenly, the ends included."""
     return np.unique(np.linspace(0, total - 1, min(total, most)).round().astype(int))
+
+
+def in_unit_box(points: Array) -> Array:
+    spans = np.ptp(points, axis=0)
+    return (points - points.min(axis=0)) / np.where(spans > 0, spans, 1)
+
+
+def far_apart(points: Array, most: int) -> tuple[int, ...]:
+    """The positions of a few points, each the farthest from those before it."""
+    scaled = in_unit_box(points)
+    chosen = [int(scaled.sum(axis=1).argmin())]
+    for _ in range(most - 1):
+        nearest = np.linalg.norm(scaled[:, None] - scaled[chosen], axis=2).min(axis=1)
+        chosen.append(int(nearest.round(9).argmax()))
+    return tuple(sorted(set(chosen)))

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from bayescheck.builders.gp.kernels import PERIODIC
 from bayescheck.builders.gp.marginal import Marginal
+from bayescheck.builders.gp.observations import in_unit_box
 from bayescheck.core.arrays import Array
 
 # In standard errors. A false alarm costs only one more search.
@@ -19,7 +20,7 @@ def finer_starts(marginal: Marginal, scalars: Array) -> list[Array]:
     """Scalars like these, but with one component as short and as large as the residuals suggest."""
     process, seen, kernel = marginal.process, marginal.seen, marginal.process.kernel
     spans = np.ptp(seen.points, axis=0)
-    order = KDTree(seen.points / np.where(spans > 0, spans, 1), leafsize=1).indices
+    order = KDTree(in_unit_box(seen.points), leafsize=1).indices
     score, information = (by_point[order] for by_point in _scores(marginal, scalars))
     dispersion = np.mean(score**2 / information)
     strongest, cells, variance = ALARM, 0, 0.0

@@ -11,7 +11,7 @@ from bayescheck.builders.gp import approximation, coordinates, describe, paths
 from bayescheck.builders.gp.approximation import Plan
 from bayescheck.builders.gp.basis import Basis
 from bayescheck.builders.gp.exact import exact_posterior
-from bayescheck.builders.gp.observations import Observations, evenly
+from bayescheck.builders.gp.observations import Observations, evenly, far_apart
 from bayescheck.builders.gp.plain import plain_model
 from bayescheck.builders.gp.process import Process
 from bayescheck.builders.response import FormulaModel, Response
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 MOST_REPORTED_ROWS = 500
+LANDMARKS = 4
 
 
 def observe(design: Design, response: Response, rows: pd.DataFrame, y: Array) -> Observations:
@@ -66,7 +67,9 @@ class GPTarget(DeclaredTarget):
     def layout(self) -> Layout:
         rows = tuple(self.table.frame.index[self.reported_rows].tolist())
         inducing = Variable("f_inducing", {"inducing": tuple(range(self.basis.size))}, False)
-        return Layout((*self.process.variables, Variable("f", {"row": rows}), inducing))
+        landmarks = far_apart(self.seen.points[self._places], LANDMARKS)
+        function = Variable("f", {"row": rows}, landmarks=landmarks)
+        return Layout((*self.process.variables, function, inducing))
 
     @cached_property
     def description(self) -> Description:
