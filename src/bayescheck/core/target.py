@@ -45,6 +45,14 @@ class Description:
     facts: Mapping[str, object] = field(default_factory=dict)
     """What the notes say, for programs: it goes into the JSON."""
 
+    @property
+    def marked_priors(self) -> list[tuple[str, str]]:
+        """Each key with its prior, which says so if it is a default."""
+        return [
+            (key, f"{prior} (default)" if key in self.default_priors else prior)
+            for key, prior in self.priors.items()
+        ]
+
 
 class Target(ABC):
     @property

@@ -2,7 +2,6 @@
 
 import json
 import os
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ from bayescheck.assess.pointwise import HIGHEST_RELIABLE_K
 from bayescheck.assess.standing import CLEAR_ERRORS, SMALL_DIFFERENCE, Standing, Standings
 from bayescheck.report import ranking as outputs
 from bayescheck.report.colours import COLOURS, GREY, INK, PALE
-from bayescheck.report.page import Bullets, Code, Figure, Page, Section, Table
+from bayescheck.report.page import Bullets, Figure, Page, Section, Table
+from bayescheck.report.provenance import provenance
 from bayescheck.report.style import subplots
 from bayescheck.report.writing import write_page
 
@@ -51,25 +51,20 @@ def ranking_page(ranking: Standings, command: str | None = None) -> Page:
             "priors, and count a free sigma as a parameter.",
         ),
     )
-    made = f"bayescheck {version('bayescheck')}, seed {ranking.seed}."
     sections = [
         order,
         criteria,
-        *[Section("Notes", Bullets(ranking.notes))] * bool(ranking.notes),
+        *([Section("Notes", Bullets(ranking.notes))] if ranking.notes else []),
         Section("The models", *map(_model, ranking.models)),
-        Section("To reproduce", made, Code(command, "sh") if command else None),
+        provenance(ranking.seed, command),
     ]
     return Page(outputs.title(ranking), ranking.answer, sections, outputs.subtitle(ranking))
 
 
 def _model(model: Standing) -> Section:
     description = model.result.target.description
-    rows = [
-        (key, prior + " (default)" * (key in description.default_priors))
-        for key, prior in description.priors.items()
-    ]
-    priors = pd.DataFrame(rows, columns=["quantity", "prior"]).set_index("quantity")
-    return Section(model.name, description.title, Table(priors))
+    priors = pd.DataFrame(description.marked_priors, columns=["quantity", "prior"])
+    return Section(model.name, description.title, Table(priors.set_index("quantity")))
 
 
 def _label(model: Standing) -> str:
@@ -100,7 +95,7 @@ def _differences(models: list[Standing]) -> Figure:
         if stretched:
             left.set_xscale("symlog", linthresh=10)
             left.xaxis.set_major_formatter("{x:g}")
-        scale = ", logarithmic beyond ±10" * bool(stretched)
+        scale = ", logarithmic beyond ±10" if stretched else ""
         left.set_xlabel(f"elpd less the best model's{scale}")
         right.barh(rows, weights, 0.55, color=colours)
         right.set(xlim=(0, 1), xlabel="stacking weight")
