@@ -157,7 +157,7 @@ def test_columns_that_only_count_trials_may_be_left_out(trials, trial, invented)
 
 def test_trials_that_are_also_an_offset_are_needed(trial, invented):
     fit = invented(MODELS["binomial"].but(offset="log(n)"), trial)
-    with pytest.raises(bc.InputError, match="lack a column.*'n'"):
+    with pytest.raises(bc.InputError, match=r"lack a column.*'n'"):
         fit.predict({"x": 0, "arm": "low"})
 
 

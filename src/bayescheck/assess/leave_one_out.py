@@ -130,7 +130,9 @@ def leave_one_out(
     scores[doubtful[mended]] = again[mended]
     notes = []
     if mended.any():
-        together = f", in {budget} batches, which errs on the low side" * (len(doubtful) > budget)
+        together = (
+            f", in {budget} batches, which errs on the low side" if len(doubtful) > budget else ""
+        )
         notes.append(
             f"Pareto k was too high at {_rows(mended.sum())}, so the model was refitted without "
             f"{'it' if mended.sum() == 1 else 'them'}{together}."
@@ -206,4 +208,4 @@ def _verdict(unmended: int, budget: int) -> Verdict:
 
 
 def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * int(count != 1)}"
+    return "1 row" if count == 1 else f"{count:,} rows"

@@ -85,7 +85,7 @@ def prior_notes(result: Result, found: Sensitivity) -> list[str]:
     for flagged, sentence in kinds:
         if len(places := np.flatnonzero(flagged & unnoted)):
             at = places[np.argmax((np.abs(pull) + share)[places])]
-            others = f" (and {len(places) - 1:,} more)" * (len(places) > 1)
+            others = f" (and {len(places) - 1:,} more)" if len(places) > 1 else ""
             side, towards = ("upper", "down") if pull[at] < 0 else ("lower", "up")
             figures = {"pull": abs(pull[at]), "share": share[at], "bound": bounds[at]}
             notes.append(

@@ -72,11 +72,8 @@ def pieces(
     for start in range(0, len(positions), step):
         chosen = positions[start : start + step]
         latent = target.latent(draws, frame.iloc[chosen])
-        eta, y = latent.mean, target.y[chosen]
-        if latent.variance is not None:
-            # Each row is weighted alone, so what a draw leaves open need not be drawn jointly.
-            eta = eta + np.sqrt(latent.variance.clip(0)) * rng.standard_normal(eta.shape)
-        drawn = Latent(eta, given=latent.given)
+        # Each row is weighted alone, so what a draw leaves open need not be drawn jointly.
+        drawn, y = Latent(latent.drawn(rng).mean, given=latent.given), target.y[chosen]
         yield Piece(chosen, y, drawn, _log_density(target.family, y, drawn))
 
 

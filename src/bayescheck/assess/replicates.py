@@ -61,9 +61,7 @@ def prior_replicates(target: DeclaredTarget, seed: int, count: int, most_rows: i
 def _simulate(
     target: DeclaredTarget, positions: Array, latent: Latent, rng: np.random.Generator
 ) -> Replicates:
-    eta = latent.mean
-    if latent.variance is not None:
-        eta = eta + np.sqrt(latent.variance.clip(0)) * rng.standard_normal(eta.shape)
+    eta = latent.drawn(rng).mean
     if target.family.support == "count":
         eta = np.minimum(eta, HIGHEST_LOG_COUNT)
     simulated = target.family.sample(eta, rng, **latent.given).astype(float)

@@ -5,13 +5,12 @@ from dataclasses import replace
 from math import exp, isfinite, log
 
 import numpy as np
-from scipy import special
 
 from bayescheck.assess.evidence import evidence
 from bayescheck.assess.leave_one_out import LeftOut, Refit, leave_one_out
 from bayescheck.assess.standing import Scores, Standing, stacking_weights
 from bayescheck.assess.validation import Validation
-from bayescheck.builders.coin import CoinTarget
+from bayescheck.builders.coin import CoinTarget, log_orderings
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
@@ -73,7 +72,8 @@ def score(
             "bic": count * log(rows) - 2 * height,
         }
     except Unavailable as reason:
-        notes += [f"No AIC or BIC, since {reason}."] * (not target.models_inputs)
+        if not target.models_inputs:
+            notes.append(f"No AIC or BIC, since {reason}.")
     verdict = worst([result.verdict, verdict])
     return Standing(name, result, verdict, scores, figures, (*result.notes, *notes), left.pareto_k)
 
@@ -170,8 +170,7 @@ def _log_orderings(target: DeclaredTarget) -> float:
     """What turns a coin's evidence for its sequence into that for its rows' counts."""
     if not isinstance(target, CoinTarget):
         return 0.0
-    tails = target.flips - target.heads
-    return float(np.sum(-np.log1p(target.flips) - special.betaln(target.heads + 1, tails + 1)))
+    return log_orderings(target.heads, target.flips - target.heads)
 
 
 def _with(model: Standing, **figures: float | None) -> Standing:

@@ -51,7 +51,8 @@ class Coin(Model):
     def __init__(
         self, heads: int | str | None = None, tails: int | str | None = None, **keywords: Any
     ):
-        super().__init__(**keywords | {"heads": heads, "tails": tails})
+        keywords |= {"heads": heads, "tails": tails}
+        super().__init__(**keywords)
 
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
@@ -121,6 +122,11 @@ class Coin(Model):
                 where = name_rows(frame.index[heads > flips])
                 raise InputError(f"{first!r} is above {second!r} in {where}.")
         return CoinTarget(self, table, heads, flips, response, as_prior(state["theta"]))
+
+
+def log_orderings(heads: Array, tails: Array) -> float:
+    """Σ log C(heads + tails, heads)."""
+    return float(np.sum(-np.log1p(heads + tails) - special.betaln(heads + 1, tails + 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,8 +203,7 @@ class CoinTarget(ResponseTarget):
             chance = prior("theta", **pymc_keywords(self.prior), dims=tuple(theta.coords) or None)
             pm.Binomial("heads", n=heads + tails, p=chance, observed=heads)
             # The data are the sequence of flips, so the count of its orderings is taken out.
-            orderings = -np.log1p(heads + tails) - special.betaln(heads + 1, tails + 1)
-            pm.Potential("one_ordering", pm.math.constant(-orderings.sum()))
+            pm.Potential("one_ordering", pm.math.constant(-log_orderings(heads, tails)))
         return model
 
     def plain(self, jacobian: float = 1.0) -> Blueprint:

@@ -184,7 +184,8 @@ class UserTarget(Target):
             start = 0
             for variable in self.model.value_vars:
                 initial = self._initial[variable.name]
-                part = point[start : (start := start + initial.size)]
+                part = point[start : start + initial.size]
+                start += initial.size
                 part = part.reshape(initial.shape).astype(variable.dtype)
                 symbols[variable] = variable.type.filter_variable(part)
             return clone_replace(tensors, symbols)

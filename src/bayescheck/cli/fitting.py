@@ -1,6 +1,5 @@
 """`compare` and `fit`."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +9,7 @@ from typer import Context, Option
 from bayescheck.cli import options
 from bayescheck.cli.models import name_model
 from bayescheck.cli.output import (
+    command_line,
     exit_if_strict,
     require_writable,
     show,
@@ -86,13 +86,8 @@ def compare(
             fits={name: read_tree(path) for name, path in graded.items()},
         )
     if folder is not None:
-        words = [
-            "bayescheck",
-            *context.obj["words"],
-            *["--seed", str(comparison.seed)] * (seed is None),
-        ]
         with working():
-            comparison.report(folder, command=shlex.join(words))
+            comparison.report(folder, command=command_line(context, seed, comparison.seed))
     _present(comparison, json)
     if folder is not None:
         tell(f"Wrote {folder / 'report.html'}")

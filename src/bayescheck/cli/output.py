@@ -4,6 +4,7 @@ import _thread
 import json
 import math
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -77,6 +78,12 @@ def show(result: object) -> None:
         stream.write(captured.get().encode(console.encoding, "replace").decode(console.encoding))
 
 
+def command_line(context: typer.Context, given_seed: int | None, seed: int) -> str:
+    """The command that gives this run's numbers again."""
+    seeded = ["--seed", str(seed)] if given_seed is None else []
+    return shlex.join(["bayescheck", *context.obj["words"], *seeded])
+
+
 def as_json(data: object, indent: int | None = None) -> str:
     """Strict JSON, in which a number that does not exist is null."""
     from bayescheck.report.summary import plain_data
@@ -119,7 +126,9 @@ def require_writable(out: Path | None, *inputs: Path | None, folder: bool = Fals
         for source in inputs:
             if source is not None and source.exists() and out.exists() and out.samefile(source):
                 raise InputError(f"Writing {out} would overwrite an input. Give another name.")
-        places = [*[out] * folder, *out.absolute().parents]
-        TemporaryFile(dir=next(place for place in places if place.exists())).close()
+        inside = out.absolute() if folder else out.absolute().parent
+        TemporaryFile(
+            dir=next(place for place in (inside, *inside.parents) if place.exists())
+        ).close()
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Give another name.") from error

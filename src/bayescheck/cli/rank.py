@@ -1,6 +1,5 @@
 """`rank`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ from typer import Argument, Context, Option
 
 from bayescheck.cli import options
 from bayescheck.cli.output import (
+    command_line,
     exit_if_strict,
     require_writable,
     show,
@@ -74,10 +74,7 @@ def rank(
             time_limit=time_limit,
         )
         if folder is not None:
-            seeded = ["--seed", str(ranking.seed)] * (seed is None)
-            ranking.report(
-                folder, command=shlex.join(["bayescheck", *context.obj["words"], *seeded])
-            )
+            ranking.report(folder, command=command_line(context, seed, ranking.seed))
     if json:
         show_json(ranking.to_json())
     else:

@@ -64,7 +64,7 @@ class Layout:
         return sum(variable.size for variable in self.variables)
 
     def first_columns(self, most: int) -> list[int]:
-        """The first few of each reported variable, so that a long vector leaves room for the rest."""
+        """The first few of each reported variable, so that a long vector crowds out none."""
         places = np.concatenate([np.arange(v.size) for v in self.variables if v.reported])
         return sorted(np.argsort(places, kind="stable")[:most].tolist())
 

@@ -1,8 +1,9 @@
 """What a posterior says of the linear predictor η at some rows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from bayescheck.core.arrays import Array
@@ -24,6 +25,13 @@ class Latent:
     """The family's keywords: auxiliary parameters as (K, 1), and `trials` as (n,)."""
     weights: Array | None = None
     """(K, 1) or (K, n), summing to one over K; None where they are equal."""
+
+    def drawn(self, rng: np.random.Generator) -> "Latent":
+        """One point from each component, drawn at each row independently."""
+        if self.variance is None:
+            return self
+        noise = np.sqrt(self.variance.clip(0)) * rng.standard_normal(self.mean.shape)
+        return replace(self, mean=self.mean + noise, variance=None)
 
 
 type Predictive = Callable[[pd.DataFrame], Latent]

@@ -38,7 +38,7 @@ class GroupTerm:
 
     @property
     def effects(self) -> tuple[str, ...]:
-        return ("1",) * self.has_intercept + self.slopes.labels
+        return ("1", *self.slopes.labels) if self.has_intercept else self.slopes.labels
 
     def index(self, frame: pd.DataFrame) -> np.ndarray:
         """Each row's level. Unseen levels count on from len(levels), and a missing one is -1."""

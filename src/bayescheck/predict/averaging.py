@@ -85,8 +85,10 @@ def averaged(result: Result, values: pd.Series, rng: np.random.Generator) -> Ave
             for at in (anchor, (sample, sample_shares))
         )
         draws = _corrected(target.family.link, draws, whole, part)
+    if len(sample) == len(rows):
+        return Averages(draws, _kept(result))
     sampled = f"The spread of each average is taken at a sample of {len(sample):,} rows."
-    return Averages(draws, (*[sampled] * (len(sample) < len(rows)), *_kept(result)))
+    return Averages(draws, (sampled, *_kept(result)))
 
 
 def _kept(result: Result) -> tuple[str, ...]:

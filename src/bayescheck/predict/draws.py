@@ -48,7 +48,8 @@ def predict_draws(
     rows = _all_rows(result, new, draws)
     complete = is_complete(target, rows)
     by_class = target.family.support == "classes" and not noise
-    drawn = np.full((draws, len(rows), *[len(target.classes)] * by_class), np.nan)
+    classes = (len(target.classes),) if by_class else ()
+    drawn = np.full((draws, len(rows), *classes), np.nan)
     if not complete.any():
         return drawn
     rows = rows[complete]
@@ -56,7 +57,7 @@ def predict_draws(
     for start in range(0, draws, step):
         values = parameter_draws(result, min(step, draws - start), rng)
         latent = target.latent_draws(values, rows, rng)
-        eta = _settled(latent, rng)
+        eta = _one_point_each(latent, rng)
         if noise:
             outcome = target.family.sample(eta, rng, **latent.given) / latent.given.get("trials", 1)
         else:
@@ -79,10 +80,7 @@ def _all_rows(result: Result, new: TableLike | None, draws: int) -> pd.DataFrame
     return pd.concat([chunk.astype(chunks[-1].dtypes) for chunk in chunks])
 
 
-def _settled(latent: Latent, rng: np.random.Generator) -> Array:
+def _one_point_each(latent: Latent, rng: np.random.Generator) -> Array:
     """One η for each component. Where weights differ by row, components are drawn by them."""
     count = len(latent.mean)
-    latent = resample(latent, (rng.permutation(count) + rng.uniform()) / count)
-    if latent.variance is None:
-        return latent.mean
-    return rng.normal(latent.mean, np.sqrt(latent.variance.clip(0)))
+    return resample(latent, (rng.permutation(count) + rng.uniform()) / count).drawn(rng).mean

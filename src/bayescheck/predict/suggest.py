@@ -75,7 +75,7 @@ def suggest(
     target, rng, sign = result.declared, generator(result, seed), 1 if goal == GOALS[0] else -1
     if target.family.support == "classes":
         raise InputError("Classes have no order, so there is no best outcome to look for.")
-    paths = count - (by == RULES[0])
+    paths = count if by == "thompson" else count - 1
     if paths and result.posterior.kind == "point":
         raise InputError(
             f"Thompson sampling needs posterior draws, and {result.method} gives one point. Fit "
@@ -98,7 +98,7 @@ def suggest(
         return in_pieces(lambda eta: _log_expected_improvement(eta, sign, best), box.rows(unit))
 
     candidates, heights = _explore(log_improvement, len(box.ends), rng)
-    chosen = [candidates[np.argmax(heights)]] * (by == RULES[0])
+    chosen = [candidates[np.argmax(heights)]] if by == "expected_improvement" else []
     for values in parameter_draws(result, paths, rng) if paths else ():
         # Fresh candidates, so that two paths with one optimum still give two experiments.
         near = _around(candidates[np.argsort(-heights)[:: len(heights) // 16]], RADII[1], rng, 4)

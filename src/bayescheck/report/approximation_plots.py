@@ -78,7 +78,8 @@ def elbo_paths(study: Study) -> Figure | None:
     curves = {label: _averaged(path) for label, path in paths.items()}
     best = max(np.nanmax(heights) for _, heights in curves.values())
     keys = [Key(short(label, 24), colours[label]) for label in paths]
-    keys += [Key("log evidence", INK, "dotted")] * (evidence is not None)
+    if evidence is not None:
+        keys.append(Key("log evidence", INK, "dotted"))
     top = best if evidence is None else evidence
     with sheet(1, 1, keys, height=2.4, left=0.85) as drawn:
         (axes,) = drawn.axes
@@ -106,13 +107,13 @@ def elbo_paths(study: Study) -> Figure | None:
     return drawn.captioned(
         "elbo",
         "The ELBO's path, in nats.",
-        "The scale is logarithmic below −1." * is_deep,
+        "The scale is logarithmic below −1." if is_deep else "",
         "A path that is still rising at its end has not converged.",
         "A path that levels off below another belongs to a family that cannot hold the posterior."
         if evidence is None
         else f"No ELBO can exceed the log evidence, {evidence:,.2f}, but by sampling noise; the "
         "gap that is left is the approximation's KL divergence from the posterior.",
-        "Long paths are averaged in blocks." * any(len(p) > MOST_POINTS for p in paths.values()),
+        "Long paths are averaged in blocks." if max(map(len, paths.values())) > MOST_POINTS else "",
     )
 
 

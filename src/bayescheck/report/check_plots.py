@@ -60,8 +60,8 @@ def predictive_checks(
         else "",
         "Those from the posterior should look like the data, with about nine points in ten inside "
         f"the bands; here {inside.sum()} of {len(inside)} are.",
-        "A flat prior cannot be simulated from." * (prior is None),
-        f"Shown are the first {MOST_NAMES} classes." * (len(target.classes) > MOST_NAMES),
+        "A flat prior cannot be simulated from." if prior is None else "",
+        f"Shown are the first {MOST_NAMES} classes." if len(target.classes) > MOST_NAMES else "",
         _sampled(target, rows),
     )
 
@@ -149,7 +149,9 @@ def calibration(result: Result) -> Figure | str | None:
         "Each row against its prediction from all the other rows (PSIS leave-one-out).",
         *findings,
         f"The weights are unreliable at {doubtful} of {rows} rows, which may look better predicted "
-        "than they are." * bool(doubtful),
+        "than they are."
+        if doubtful
+        else "",
         _sampled(target, rows),
     )
 
@@ -180,7 +182,7 @@ def _draw_residuals(axes: Axes, target: DeclaredTarget, held: LeftOut) -> str:
     axes.plot(middles, quartiles[:, 1], "o-", color=MODEL, ms=4, lw=1)
     if np.ptp(np.quantile(held.mean, [0, 1])) > 4 * np.ptp(np.quantile(held.mean, [0, 0.9])) > 0:
         axes.set_xscale("log" if held.mean.min() > 0 else "linear")
-    rate = "rate of " * (target.family.support == "successes")
+    rate = "rate of " if target.family.support == "successes" else ""
     axes.set(title="Residuals", ylabel="predictive quantile", ylim=(0, 1), yticks=np.arange(5) / 4)
     axes.set_xlabel(f"predicted {rate}{short(target.outcome_name)}")
     return (
@@ -255,11 +257,12 @@ def prior_sensitivity(result: Result) -> Figure | None:
         f"The largest share is {found.share[most]:.0%} ({labels[most]}), and the largest pull "
         f"{abs(found.pull[furthest]):.2f} sd ({labels[furthest]}).",
         f"Shown are the {len(shown)} most sensitive of {len(labels):,}."
-        * (len(shown) < len(labels)),
+        if len(shown) < len(labels)
+        else "",
     )
 
 
 def _sampled(target: DeclaredTarget, rows: int) -> str:
     used = target.table.rows.used
     # Counts stated in a coin's declaration are one row, however many flips they hold.
-    return f"This uses a random {rows:,} of the {used:,} rows." * (FEW_ROWS < rows < used)
+    return f"This uses a random {rows:,} of the {used:,} rows." if FEW_ROWS < rows < used else ""

@@ -12,6 +12,7 @@ from matplotlib.path import Path
 from bayescheck.core.target import Node
 from bayescheck.files import replacing
 from bayescheck.report.colours import GREY, INK
+from bayescheck.report.notebook_figure import NotebookFigure
 from bayescheck.report.prediction_plots import require_figure_path
 from bayescheck.report.sheet import short
 from bayescheck.report.style import styled
@@ -66,7 +67,8 @@ def _layers(
         for parent in filter(nodes.__contains__, node.parents):
             passing = [(parent, at) for at in range(layer_of[parent] + 1, layer_of[node.name])]
             for place in passing:
-                layers[place[1]] += [place] * (place not in layers[place[1]])
+                if place not in layers[place[1]]:
+                    layers[place[1]].append(place)
             route: list[Place] = [parent, *passing, node.name]
             links |= dict.fromkeys(pairwise(route))
     both_ways = [*links, *((end, start) for start, end in links)]
@@ -97,7 +99,7 @@ def _draw(
         for at, place in enumerate(layer):
             spans[place] = left, right, sum(rows) / 2 - sum(rows[:at]) - rows[at] / 2
         height = max(height, sum(rows) + 0.1)
-    figure = Figure(figsize=(right + 0.1, height))
+    figure = NotebookFigure(figsize=(right + 0.1, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, right + 0.1), ylim=(-height / 2, height / 2))
     axes.set_axis_off()
     for place, (left, right, y) in spans.items():

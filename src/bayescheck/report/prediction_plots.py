@@ -17,6 +17,7 @@ from bayescheck.predict import Band, EffectEstimates
 from bayescheck.predict.settings import spelled
 from bayescheck.report.colours import COLOURS as METHOD_COLOURS
 from bayescheck.report.colours import GREY
+from bayescheck.report.notebook_figure import NotebookFigure
 from bayescheck.report.style import styled
 
 type Destination = str | os.PathLike[str] | None
@@ -34,7 +35,7 @@ def require_figure_path(path: str | os.PathLike[str]) -> None:
 
 def plot_band(band: Band, path: Destination = None) -> Figure:
     def draw() -> Figure:
-        figure = Figure(figsize=(7.5, 4.6), layout="constrained")
+        figure = NotebookFigure(figsize=(7.5, 4.6), layout="constrained")
         draw_band(axes := figure.subplots(), band)
         _legend(figure, axes, "outside lower center")
         return figure
@@ -82,16 +83,15 @@ def draw_band(axes: Axes, band: Band, colour: str = COLOURS[0]) -> None:
     else:
         chances = [name for name in table if name.startswith("p[")]
         shown = table[chances].max().nlargest(len(COLOURS)).index.intersection(chances)
-        note = f"The {len(shown)} likeliest of {len(chances)} classes. " * (
-            len(shown) < len(chances)
-        )
+        if len(shown) < len(chances):
+            note = f"The {len(shown)} likeliest of {len(chances)} classes. "
         for at, name in enumerate(name for name in chances if name in shown):
             series = table[[name, f"lower{name[1:]}", f"upper{name[1:]}"]]
             beside = x + _dodge(at, len(shown)) if has_levels else x
             _draw_series(axes, beside, series, COLOURS[at], name[2:-1], has_levels)
     if has_levels:
         labels = [_short(level) for level in table.index]
-        axes.set_xticks(x, labels, rotation=90 * (sum(map(len, labels)) > 60))
+        axes.set_xticks(x, labels, rotation=90 if sum(map(len, labels)) > 60 else 0)
         axes.set_xlim(-0.5, len(x) - 0.5)
     held = ", ".join(f"{_short(name)} = {_short(value)}" for name, value in band.held.items())
     note += f"At {held}" if held else ""
@@ -139,7 +139,7 @@ def _effects_figure(effects: EffectEstimates) -> Figure:
         note += f" The {most // 2} lowest and highest of {len(values):,} levels."
         values = values[shown]
     height = 1.7 + len(values) * (0.2 + 0.1 * len(parts)) if is_forest else 4.2
-    figure = Figure(figsize=(9, max(height, 2.8)), layout="constrained")
+    figure = NotebookFigure(figsize=(9, max(height, 2.8)), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=is_forest)
     panels = (left, ["mean", "lower", "upper"]), (right, _with_ends("difference"))
     for axes, names in panels:

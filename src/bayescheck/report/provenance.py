@@ -64,7 +64,7 @@ def python_for(study: Study, *, single: bool) -> Code:
     if study.level != Result.level:
         arguments.append(f"level={study.level}")
     if study.tolerances != Tolerances():
-        arguments.append(f"tolerances={getattr(study, 'tolerances', Tolerances()).stated()}")
+        arguments.append(f"tolerances={study.tolerances.stated()}")
     if var_names := getattr(target, "var_names", None):
         arguments.append(f"var_names={list(var_names)}")
     if supplied := [label for label, call in calls.items() if call is None]:

@@ -124,7 +124,8 @@ def _cell(model: Standing, key: str, decimals: int = 1) -> str:
     value, error = model.figure(key), model.figure(f"{key}_se")
     if not isfinite(value):
         return "–"
-    return f"{value:z.{decimals}f}" + f" ± {error:.{decimals}f}" * (round(error, decimals) > 0)
+    shown = f"{value:z.{decimals}f}"
+    return f"{shown} ± {error:.{decimals}f}" if round(error, decimals) > 0 else shown
 
 
 def _grid(frame: pd.DataFrame, left: int) -> Table:

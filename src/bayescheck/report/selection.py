@@ -65,7 +65,7 @@ def which_shown(study: Study, shown: int) -> str:
     if shown == count:
         return ""
     graded = any(result.errors for result in study.results.values())
-    chosen = ", chosen worst first" * graded
+    chosen = ", chosen worst first" if graded else ""
     return f"Shown are {shown} of {count:,} parameters{chosen}; the verdict covers all."
 
 

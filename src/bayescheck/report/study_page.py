@@ -34,10 +34,10 @@ def study_page(
     study: Study, title: str | None, intro: object, sections: object, command: str | Code
 ) -> Page:
     description = study.target.description
-    facts = [description.title] * (title is not None)
+    facts = [] if title is None else [description.title]
     facts += [f"{description.rows.used:,} rows"] if description.rows else []
     count = len(study.target.layout.labels)
-    facts += [f"{count:,} parameter{'s' * (count != 1)}", f"seed {study.seed}"]
+    facts += ["1 parameter" if count == 1 else f"{count:,} parameters", f"seed {study.seed}"]
     parts = (
         *as_blocks(intro),
         Section(
@@ -121,7 +121,7 @@ def _model(study: Study) -> Iterator[Block]:
     else:
         yield "The joint density factorises as"
     factors = list(islice(graph.factors(), MOST_FACTORS + 1))
-    yield Code(" ".join(factors[:MOST_FACTORS]) + " …" * (len(factors) > MOST_FACTORS))
+    yield Code(" ".join(factors[:MOST_FACTORS]) + (" …" if len(factors) > MOST_FACTORS else ""))
     priors = list(description.priors.items())
     caption = "The priors in force."
     if description.default_priors:

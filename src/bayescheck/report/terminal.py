@@ -87,7 +87,7 @@ def render(study: Study, *, notes: bool = True) -> RenderableType:
         parts += ["", pairs(reasons)]
     if study.best is not None:
         parts += ["", *_parameters(study, study.best)]
-    priors = list(description.priors.items())
+    priors = description.marked_priors
     if len(priors) > MOST_PRIORS:
         hidden = len(priors) - MOST_PRIORS
         priors = [
@@ -95,10 +95,7 @@ def render(study: Study, *, notes: bool = True) -> RenderableType:
             ("…", f"{hidden} more, all in the JSON"),
             *priors[-3:],
         ]
-    marked = [
-        (key, prior + " (default)" * (key in description.default_priors)) for key, prior in priors
-    ]
-    parts += ["", text("Priors", "bold"), pairs(marked)]
+    parts += ["", text("Priors", "bold"), pairs(priors)]
     if notes and study.notes:
         parts += ["", text("Notes", "bold"), pairs([("•", note) for note in study.notes])]
     return Group(*parts)
@@ -123,12 +120,11 @@ def pairs(rows: list[tuple[str, str]]) -> Table:
 
 def _verdicts(study: Study) -> Table:
     graded = any(any(accuracy(result)) for result in study.results.values())
-    table = grid(
-        "method", "verdict", "diagnostics", "time", *("mean error", "sd ratio") * graded, left=3
-    )
+    error_headers = ("mean error", "sd ratio") if graded else ()
+    table = grid("method", "verdict", "diagnostics", "time", *error_headers, left=3)
     for label, result in study.results.items():
         errors = ("reference", "") if label == study.reference else accuracy(result)
-        cells = evidence(result), f"{result.seconds:.2f} s", *errors * graded
+        cells = evidence(result), f"{result.seconds:.2f} s", *errors[: len(error_headers)]
         table.add_row(
             text(label), text(result.verdict, STYLES.get(result.verdict, "")), *map(text, cells)
         )
@@ -156,9 +152,8 @@ def _parameters(study: Study, best: Result) -> list[RenderableType]:
         table = grid("parameter", best.method, *others)
         title = "Posterior mean ± sd"
     else:
-        summary = (
-            summary.drop(columns="mode") if "mean" in summary and "mode" in summary else summary
-        )
+        if "mean" in summary:
+            summary = summary.drop(columns="mode", errors="ignore")
         table = grid("parameter", *(["mean", "sd", *ends] if "mean" in summary else ["mode"]))
         title = "Posterior"
     for at in shown:

@@ -73,13 +73,14 @@ class NaiveBayes(Model):
         alphas = {"class_alpha": self.class_alpha, "alpha": self.alpha}
         priors = Priors.settle(alphas, self.priors, features, features.statistics(table.frame, y))
         gaps = int(table.frame[inputs].isna().any(axis=1).sum())
-        notes = (
-            *[f"Left out for having one value at most: {listing(constant)}."] * bool(constant),
-            *[f"Taken as labels for having two values: {listing(binary)}."] * bool(binary),
-            *[f"A feature is missing in {gaps:,} of the rows, which count for the rest."]
-            * bool(gaps),
-        )
-        return NaiveBayesTarget(self, table, outcome, features, priors, notes)
+        notes = []
+        if constant:
+            notes.append(f"Left out for having one value at most: {listing(constant)}.")
+        if binary:
+            notes.append(f"Taken as labels for having two values: {listing(binary)}.")
+        if gaps:
+            notes.append(f"A feature is missing in {gaps:,} of the rows, which count for the rest.")
+        return NaiveBayesTarget(self, table, outcome, features, priors, tuple(notes))
 
     def restore(self, state: Json, table: Table) -> NaiveBayesTarget:
         outcome, priors = state["outcome"], Priors.from_json(state["priors"])

@@ -58,9 +58,11 @@ class Priors:
                 "sigma^2": make_prior("InverseGamma", 2, within),
             }
             for kind, default in defaults.items():
-                own = stated.get(key := f"{kind}[{name}]", stated.get(kind))
+                key = f"{kind}[{name}]"
+                own = stated.get(key, stated.get(kind))
                 normals[key] = own or default
-                given += [key] * (own is not None)
+                if own is not None:
+                    given.append(key)
         return cls(alphas["class_alpha"] or 1.0, alphas["alpha"] or 1.0, normals, tuple(given))
 
     def conjugate(self, features: Features) -> Conjugate:

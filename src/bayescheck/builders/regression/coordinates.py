@@ -23,7 +23,7 @@ LOG_CONCAVE = {"Flat", "HalfFlat", "Normal", "HalfNormal", "Laplace", "Logistic"
 def plain_blueprint(linear: Linear) -> Blueprint:
     structure = _structure(linear)
     prior = linear.prior
-    local = sum(prior.tied) * linear.width * (prior.tie == "horseshoe")
+    local = sum(prior.tied) * linear.width if prior.tie == "horseshoe" else 0
     latent = (len(prior.free) + sum(linear.effect_sizes)) * linear.width
     scalars = len(prior.free_scalars)
     size = scalars + local + latent

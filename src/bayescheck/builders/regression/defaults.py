@@ -77,7 +77,8 @@ def settle_priors(
         if scales.spreads[at] == 0:
             raise InputError(
                 f"The predictor {design.labels[at]!r} has the same value in every row, so it says "
-                f'nothing and no prior can be scaled to it. Remove it, or state "coef[{design.labels[at]}]".'
+                f"nothing and no prior can be scaled to it. Remove it, or state "
+                f'"coef[{design.labels[at]}]".'
             )
         return float(scales.spreads[at])
 
@@ -161,10 +162,10 @@ def _check_keys(
 ) -> None:
     valid = dict.fromkeys(
         [
-            *["intercept"] * design.has_intercept,
+            *(["intercept"] if design.has_intercept else []),
             "coef",
             *response.prior_keys,
-            *["scale"] * (tie in ("scale", "horseshoe")),
+            *(["scale"] if tie in ("scale", "horseshoe") else []),
             *(f"group_sd[{label}]" for group in design.groups for label in group_sd_labels(group)),
             *(f"coef[{label}]" for label in (*design.labels, *design.term_of)),
         ]

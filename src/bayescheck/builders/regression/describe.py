@@ -80,10 +80,15 @@ def _graph(linear: Linear) -> tuple[Node, ...]:
         for name, tied in (("intercept", prior.tied[0]), ("coef", any(prior.tied[1:])))
         if name in present
     ]
-    linear_part += [Node(sd.replace("_sd", "", 1), (sd,) * (sd in free)) for sd in linear.group_sds]
-    linear_part += [Node("X", role="input")] * bool(design.input_columns)
+    linear_part += [
+        Node(sd.replace("_sd", "", 1), (sd,) if sd in free else ()) for sd in linear.group_sds
+    ]
+    if design.input_columns:
+        linear_part.append(Node("X", role="input"))
     auxiliary = [name for name in linear.response.family.auxiliary if name in free]
     parents = (*(node.name for node in linear_part), *auxiliary)
     taken = {node.name for node in (*nodes, *linear_part)}
-    outcome = design.outcome_name + " (outcome)" * (design.outcome_name in taken)
+    outcome = design.outcome_name
+    if outcome in taken:
+        outcome += " (outcome)"
     return (*nodes, *linear_part, Node(outcome, parents, "observed"))

@@ -68,7 +68,7 @@ class Linear:
         free = [scalar.name for scalar in prior.free_scalars]
         group_sds = tuple(name[len("group_sd[") : -1] for name in free if name in self.group_sds)
         variables = [
-            *[Variable("intercept", classes)] * (not prior.columns[0].is_fixed),
+            *([] if prior.columns[0].is_fixed else [Variable("intercept", classes)]),
             Variable("coef", {"term": terms} | classes),
             *(Variable(name) for name in free if name != "slab" and name not in self.group_sds),
             Variable("group_sd", {"group_term": group_sds}),

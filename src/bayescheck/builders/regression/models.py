@@ -50,7 +50,7 @@ class _LinearModel(FormulaModel):
         prior = settle_priors(self.priors, self.shrinkage, design, response, scales)
         linear = Linear(design, response, prior, rows, predictors, y, factor, table.rows.used)
         require_proper(linear)
-        return RegressionTarget(self, table, linear)
+        return RegressionTarget(self, table, design, response, linear)
 
     def restore(self, state: Json, table: Table) -> RegressionTarget:
         design, rows = Design.from_json(state["design"]), table.frame
@@ -65,7 +65,7 @@ class _LinearModel(FormulaModel):
             None if state["factor"] is None else np.array(state["factor"], dtype=float),
             table.rows.used,
         )
-        return RegressionTarget(self, table, linear)
+        return RegressionTarget(self, table, design, response, linear)
 
 
 class Regression(_LinearModel):

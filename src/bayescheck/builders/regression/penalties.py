@@ -33,7 +33,7 @@ def equivalent_penalty(
     noise = scalars.get("sigma", 1.0) ** 2
     ridge = own.name == "Normal"
     penalty = float(np.median(noise / width**2 if ridge else 2 * noise / width))
-    where = " on standardised columns" * standardised
+    where = " on standardised columns" if standardised else ""
     if linear.response.family.name != "normal":
         return {"penalty": penalty}, (f"The prior amounts to a penalty λ = {penalty:.4g}{where}.",)
     alpha = penalty if ridge else penalty / (2 * linear.count)
@@ -45,7 +45,7 @@ def equivalent_penalty(
 
 
 def penalty_range(linear: Linear) -> tuple[float, float]:
-    """A penalty that leaves (almost) nothing of the coefficients, and one that leaves almost all."""
+    """A penalty that leaves (almost) nothing of the coefficients, and one that leaves most."""
     likelihood, prior = linear.fixed_part, linear.prior
     shrunk = np.repeat(prior.free > 0, linear.width)
     # λ is stated for sigma = 1. A large nu or dispersion gives the plain loss.

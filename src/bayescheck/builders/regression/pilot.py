@@ -1,4 +1,4 @@
-"""A rough Laplace fit of a regression, which only ever affects speed, and its marginal posterior."""
+"""A rough Laplace fit of a regression, which affects only speed, and its marginal posterior."""
 
 from dataclasses import dataclass, replace
 

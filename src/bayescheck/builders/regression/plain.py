@@ -26,7 +26,7 @@ def plain_model(linear: Linear) -> "pm.Model":
     prior, response, rows = linear.prior, linear.response, linear.rows
     variables = {variable.name: variable for variable in linear.layout.variables}
     dims = {name: tuple(variable.coords) or None for name, variable in variables.items()}
-    classes = (linear.width,) * linear.has_classes
+    classes = (linear.width,) if linear.has_classes else ()
     coords = {dim: at for variable in variables.values() for dim, at in variable.coords.items()}
 
     with pm.Model(coords=coords) as model:
@@ -88,8 +88,10 @@ def _declare_block(linear: Linear, block: Block, name: str, dims: Any, stretch: 
     import pymc as pm
 
     priors = [linear.prior.columns[column] for column in block.columns]
-    shape = (len(priors),) * (block.columns != (0,)) + (linear.width,) * linear.has_classes
-    along = (-1, *[1] * (len(shape) - 1)) if block.columns != (0,) else ()
+    shape: tuple[int, ...] = (linear.width,) if linear.has_classes else ()
+    along: tuple[int, ...] = ()
+    if block.columns != (0,):  # The intercept alone has no axis of terms.
+        shape, along = (len(priors), *shape), (-1, 1) if linear.has_classes else (-1,)
     keywords = {key: value.reshape(along) for key, value in stacked_keywords(priors).items()}
     if name == "coef_z":
         return pm.Normal(name, shape=shape) * keywords["sigma"] * stretch

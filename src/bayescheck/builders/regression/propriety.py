@@ -73,7 +73,7 @@ def _separating(linear: Linear, columns: Array, positive: Array) -> Array:
 
 
 def _require_bounded_scales(linear: Linear, flat: int) -> None:
-    """Under a flat prior a scale's posterior falls off as scale^-n, for n things that it governs."""
+    """Under a flat prior, a scale that governs n things has a posterior tail of scale^-n."""
     governed = {"sigma": linear.count - flat, "scale": sum(linear.prior.tied) * linear.width}
     flat_intercept = linear.prior.columns[0].is_flat
     for name, levels in zip(linear.group_sds, linear.effect_sizes, strict=True):

@@ -83,7 +83,8 @@ def _positions(linear: Linear, structure: Structure) -> tuple[Array, list[Array]
     for group, (effects, role) in zip(linear.design.groups, structure.factors, strict=True):
         end = start + effects * len(group.levels) * linear.width
         factors.append(np.arange(start, end).reshape(effects, -1))
-        block += [factors[-1].ravel()] * (role == "joint")
+        if role == "joint":
+            block.append(factors[-1].ravel())
         start = end
     return np.concatenate(block), factors
 

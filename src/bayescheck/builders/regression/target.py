@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 class RegressionTarget(FormulaTarget):
     model: FormulaModel
     table: Table
+    design: Design
+    response: Response
     linear: Linear
 
     @property
@@ -48,14 +50,6 @@ class RegressionTarget(FormulaTarget):
     @cached_property
     def description(self) -> Description:
         return describe.description(self.model, self.linear, self.table.rows)
-
-    @cached_property
-    def response(self) -> Response:
-        return self.linear.response
-
-    @cached_property
-    def design(self) -> Design:
-        return self.linear.design
 
     @property
     def open_inputs(self) -> tuple[str, ...]:
@@ -107,7 +101,7 @@ class RegressionTarget(FormulaTarget):
             streamed_factor=None,
             count=table.rows.used,
         )
-        return RegressionTarget(self.model, table, linear)
+        return replace(self, table=table, linear=linear)
 
     def state(self) -> Json:
         factor = self.linear.streamed_factor
