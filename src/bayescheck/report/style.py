@@ -62,10 +62,10 @@ def subplots(
     rows: int = 1, columns: int = 1, *, height: float = 3.2, width: float = WIDTH, **keywords: Any
 ) -> Iterator[tuple["Figure", Any]]:
     """A figure in the reports' style and its axes, as from `plt.subplots`. Sizes are in inches."""
-    from matplotlib.figure import Figure
+    from bayescheck.report.notebook_figure import NotebookFigure
 
     with styled():
-        figure = Figure(figsize=(width, height), layout="constrained")
+        figure = NotebookFigure(figsize=(width, height), layout="constrained")
         yield figure, figure.subplots(rows, columns, **keywords)
 
 
