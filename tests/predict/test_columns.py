@@ -1,5 +1,7 @@
 """The columns of a mixture, against a search over every one of its components."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
@@ -36,6 +38,18 @@ def test_a_weighted_mixture_is_solved_to_nine_digits():
     mean = (weights * means).sum()
     second = (weights * (means**2 + variances + sigma**2)).sum()
     assert found["sd"] == pytest.approx(np.sqrt(second - mean**2), rel=1e-12)
+
+
+def test_an_added_family_predicts_with_its_own_variance():
+    logistic = replace(
+        FAMILIES["normal"],
+        name="logistic_noise",
+        scipy=lambda eta, sigma: ("logistic", {"loc": eta, "scale": sigma}),
+    )
+    latent = Latent(np.zeros((1, 1)), given={"sigma": np.full((1, 1), 2.0)})
+    found = dict(zip(COLUMNS, summarise(logistic, latent, ENDS)[0], strict=True))
+    assert found["sd"] == pytest.approx(2 * np.pi / np.sqrt(3))
+    assert found["upper"] == pytest.approx(2 * special.logit(0.975))
 
 
 @pytest.mark.parametrize("family", ["normal", "laplace", "student_t"])

@@ -4,7 +4,6 @@ With μ the mean function, the law of total variance gives Var(y) = Var(μ) + E[
 the epistemic part, then the aleatoric.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -15,6 +14,7 @@ from bayescheck.core.arrays import Array
 from bayescheck.core.families import Family
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.predictive import Latent
+from bayescheck.cores import available_cores
 from bayescheck.exact.mixtures import normal_rule
 from bayescheck.predict.compress import SPREAD_DRAWS, spread_out
 from bayescheck.predict.pieces import at_rows, average
@@ -50,7 +50,7 @@ def summarise(family: Family, latent: Latent, ends: Array) -> Array:
     step = max(1, BLOCK_CELLS // (count * latent.mean[0, 0].size))
     blocks = [at_rows(latent, slice(at, at + step)) for at in range(0, rows, step)]
     # NumPy lets go of the interpreter's lock in all of this work.
-    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as threads:
+    with ThreadPoolExecutor(min(MOST_THREADS, available_cores())) as threads:
         return np.concatenate(list(threads.map(partial(_summarise_block, family, ends), blocks)))
 
 
@@ -126,12 +126,11 @@ def _identity_moments(family: Family, latent: Latent) -> tuple[Array, Array, Arr
     mean, epistemic = _mean_and_variance(latent.mean, latent.weights)
     if latent.variance is not None:
         epistemic = epistemic + average(latent.variance, latent.weights)
-    noise = np.atleast_2d(latent.given["sigma"]) ** 2
-    if family.name == "laplace":
-        noise = 2 * noise
-    elif family.name == "student_t":
-        nu = latent.given["nu"]
-        noise = np.where(nu > 2, noise * nu / (nu - 2), np.inf)
+    # SciPy refuses a scale of zero, and gives NaN for tails so heavy that there is no mean.
+    standard = family.call("var", np.zeros(()), {**latent.given, "sigma": 1.0})
+    noise = np.atleast_2d(latent.given["sigma"]) ** 2 * np.where(
+        np.isnan(standard), np.inf, standard
+    )
     return mean, epistemic, average(noise, latent.weights)
 
 
@@ -178,9 +177,8 @@ def _log_moments(family: Family, latent: Latent) -> tuple[Array, Array, Array]:
 def _diverges(terms: Array, weights: Array | None) -> Array:
     """Where one of many draws outweighs all the rest, so that their average estimates nothing."""
     total = terms.sum(axis=0)
-    dominated = (weights is None and len(terms) > MOST_UNCOMPRESSED) & (
-        2 * terms.max(axis=0) > total
-    )
+    are_draws = weights is None and len(terms) > MOST_UNCOMPRESSED
+    dominated = are_draws & (2 * terms.max(axis=0) > total)
     return dominated | np.isinf(total)
 
 

@@ -29,17 +29,17 @@ def maximum_likelihood(linear: Linear) -> tuple[float, int]:
     own = [scalar for scalar in linear.prior.scalars if scalar.name in family.auxiliary]
     fixed = {scalar.name: scalar.fixed_value for scalar in own if scalar.is_fixed}
     free = [scalar.name for scalar in own if not scalar.is_fixed]
-    weights, guesses = np.zeros(data.design.shape[1] * linear.width), {"nu": 8.0, "dispersion": 1.0}
+    weights, guesses = np.zeros(data.design.shape[1] * linear.width), {"nu": 8.0}
     count = len(weights) + len(free)
     if family.support == "real":
         weights, guesses["sigma"] = _least_loss(data, linear.count)
         if "sigma" in free and guesses["sigma"] <= PERFECT_FIT * np.abs(data.y).max():
             raise Unavailable(UNBOUNDED)
-        if family.name != "student_t":
+        if family.name in ("normal", "laplace"):
             return data.log_likelihood(weights, {"sigma": guesses["sigma"]} | fixed), count
     elif family.link == "log":
         weights = data.design.T @ (np.log(data.y + 0.5) - data.offset)
-    return _climb(data, weights, fixed, {name: guesses[name] for name in free}), count
+    return _climb(data, weights, fixed, {name: guesses.get(name, 1.0) for name in free}), count
 
 
 def _least_loss(data: LatentGaussian, rows: int) -> tuple[Array, float]:
