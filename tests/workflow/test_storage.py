@@ -34,7 +34,8 @@ def made_up(target):
     )
     errors = {"mean": rng.normal(size=len(target.layout.labels))}
     verdict, diagnostics = bc.Verdict("caution", "One.", "Two."), {"rhat_max": np.float64(1.02)}
-    return bc.Fit("nuts", target, estimate, verdict, 1.5, 7, 0.9, diagnostics, errors, ("Note.",))
+    fit = bc.Fit("nuts", target, estimate, verdict, 1.5, 7, 0.9, diagnostics, errors, ("Note.",))
+    return replace(fit, setup_seconds=2.5)
 
 
 def reloaded(fit, folder):

@@ -116,6 +116,7 @@ def _record(result: Result) -> Json:
         "seed": result.seed,
         "level": result.level,
         "seconds": result.seconds,
+        "setup_seconds": result.setup_seconds,
         "verdict": [result.verdict, *result.reasons],
         "diagnostics": result.diagnostics,
         "notes": result.notes,
@@ -254,4 +255,5 @@ def _restore[R: Result](record: Json, tree: "xr.DataTree", kind: type[R]) -> R:
         errors={name.removeprefix("error_"): error for name, error in checks.items()},
         notes=tuple(record["notes"]),
         options=record["options"],
+        setup_seconds=record.get("setup_seconds", 0.0),
     )
