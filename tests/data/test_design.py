@@ -72,7 +72,7 @@ def test_labels_name_their_columns():
     assert design.term_of[:4] + design.term_of[-1:] == ("a", "a", "z", "k", "a:z")
     assert_allclose(design.matrix(table.frame), np.column_stack(list(expected.values())))
     assert_allclose(design.outcome(table.frame), np.log(DATA.x))
-    assert (design.outcome_name, design.outcome_columns) == ("log(x)", ("x",))
+    assert (design.outcome_name, design.formula.outcome.columns) == ("log(x)", ("x",))
 
 
 def test_awkward_names():

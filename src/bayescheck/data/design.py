@@ -126,10 +126,6 @@ class Design:
         return self.formula.outcome.label
 
     @property
-    def outcome_columns(self) -> tuple[str, ...]:
-        return self.formula.outcome.columns
-
-    @property
     def input_columns(self) -> tuple[str, ...]:
         return self.formula.input_columns
 

@@ -25,7 +25,6 @@ from bayescheck.report.provenance import provenance
 
 MOST_PARAMETERS, MOST_PRIORS, MOST_FACTORS = 20, 16, 40
 COMPACT_PANELS = 3
-NOTABLE_SETUP_SECONDS = 0.5
 REPLICATES, PRIOR_REPLICATES, REPLICATED_ROWS, PRIOR_ROWS = 200, 100, 1_000, 200
 OMITTED = "could not be made"
 
@@ -100,7 +99,7 @@ def _verdict(study: Study) -> Iterator[Block]:
     else:
         basis = "sampled, and passed its own checks" if study.basis == "sampled" else study.basis
         caption = f"Errors are against {study.reference} ({basis}), in its posterior sds."
-    if study.setup_seconds > NOTABLE_SETUP_SECONDS:
+    if study.setup_seconds > terminal.NOTABLE_SECONDS:
         caption += f" Times leave out {study.setup_seconds:.1f} s of importing and compiling."
     caption += " The verdict is on the computation, not on whether the model suits the data."
     yield Table(frame, caption.strip(), colours=colours_of(study.results))
@@ -177,6 +176,8 @@ def _parameter_table(study: Study, best: Result) -> Table:
     )
     if len(shown) < len(summary):
         caption += f" Shown are {len(shown)} of {len(summary):,} parameters."
+    if baselines := study.target.description.baseline_sentence:
+        caption += f" {baselines}"
     return Table(frame, f"{caption} Every method's figures are in summary.json.")
 
 
