@@ -1,6 +1,6 @@
 """The ways a request can end without a result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 MOST_NAMES_LISTED = 12
@@ -25,10 +25,15 @@ def listing(names: Iterable[object]) -> str:
     return ", ".join(quoted[:MOST_NAMES_LISTED]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
-def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
-    """The error for a name that is not among the valid ones, suggesting the nearest."""
+def unknown(
+    kind: str, name: str, valid: Iterable[str], synonyms: Mapping[str, str] | None = None
+) -> InputError:
+    """The error for a name that is not among the valid ones, suggesting the nearest.
+
+    `synonyms` leads from the lower-case names that other tools use to the valid ones.
+    """
     choices = list(valid)
-    by_folded = {choice.casefold(): choice for choice in choices}
+    by_folded = {**(synonyms or {}), **{choice.casefold(): choice for choice in choices}}
     nearest = get_close_matches(name.casefold(), by_folded, n=1)
     hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
     options = f" Choose from {listing(choices)}." if choices else ""

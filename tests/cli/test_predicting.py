@@ -73,6 +73,7 @@ def test_effects_writes_a_table_a_figure_and_json(run, fit, folder):
     [
         ("predict fit.nc --data new.csv --out new.csv", "overwrite an input"),
         ("predict fit.nc --out fit.nc", "overwrite an input"),
+        ("predict fit.nc --out p.xlsx", "name it p.csv"),
         ("predict line.toml", "not a saved fit"),
         ("effects fit.nc --of w", "Choose from 'x', 'rater'"),
         ("effects fit.nc --of x --at low", "'low'"),

@@ -24,6 +24,17 @@ from bayescheck.data import (
 from bayescheck.errors import InputError, listing, unknown
 
 MOST_CLASSES = 50
+FAMILY_SYNONYMS = {
+    "gaussian": "normal",
+    "linear": "normal",
+    "t": "student_t",
+    "robust": "student_t",
+    "logistic": "bernoulli",
+    "binary": "bernoulli",
+    "multinomial": "categorical",
+    "softmax": "categorical",
+    "negbin": "negative_binomial",
+}
 # Each label that counts as a success by default, with the failure that usually goes with it.
 USUAL_SUCCESSES = {
     "1": "0",
@@ -50,11 +61,13 @@ class FormulaModel(Model):
             keywords["formula"] = formula
         super().__init__(**keywords)
         support = FAMILIES[self.family].support
-        if (support == "successes") != (self.trials is not None):
+        if support == "successes" and self.trials is None:
             raise InputError(
-                'The binomial family goes with trials = "column", and no other family does; '
-                f"here the family is {self.family} and trials is {self.trials!r}."
+                'The binomial family needs trials = "column" in the model. For one yes or no '
+                "a row, use the family bernoulli."
             )
+        if support != "successes" and self.trials is not None:
+            raise InputError(f"`trials` is for the binomial family, not {self.family}.")
         if self.success is not None and support != "binary":
             raise InputError(f"`success` is for the bernoulli family, not {self.family}.")
         if self.offset is not None and support == "classes":
@@ -95,7 +108,7 @@ class FormulaModel(Model):
     @classmethod
     def _check_family(cls, family: str) -> str:
         if family not in FAMILIES:
-            raise unknown("family", family, FAMILIES)
+            raise unknown("family", family, FAMILIES, FAMILY_SYNONYMS)
         return family
 
     @field_validator("trials", "success", mode="before")

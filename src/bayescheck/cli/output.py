@@ -18,6 +18,8 @@ import typer
 from bayescheck.errors import InputError
 
 NOT_TRUSTED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+# A file or a pipe has no edge, and a name folded over two lines cannot be searched for.
+PIPED_WIDTH = 120
 
 
 @contextmanager
@@ -72,6 +74,8 @@ def show(result: object) -> None:
     from rich.console import Console
 
     console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal and "COLUMNS" not in os.environ:
+        console.width = PIPED_WIDTH
     with console.capture() as captured:
         console.print(result)
     with standard_output() as stream:

@@ -27,8 +27,18 @@ if TYPE_CHECKING:
 
     from bayescheck.predict import Prediction
 
+
+def _require_csv(out: Path | None) -> Path | None:
+    """CSV under another format's ending is a file that its program will not open."""
+    if out is not None and out.suffix.lower() in OTHER_FORMATS:
+        raise InputError(f"The table is written as CSV, so name it {out.with_suffix('.csv')}.")
+    return out
+
+
+OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".tsv", ".gz")
 CsvFile = Annotated[
-    Path | None, Option("--out", metavar="FILE.csv", help="Write the table here, as CSV.")
+    Path | None,
+    Option("--out", metavar="FILE.csv", callback=_require_csv, help="Write the table as CSV."),
 ]
 
 
@@ -73,6 +83,8 @@ def predict(
     if json and out is not None:
         show_json(prediction.to_json())
     tell_notes(prediction.notes)
+    if out is not None:
+        tell(f"Wrote {out}")
     exit_if_strict(strict, [fit.verdict])
 
 

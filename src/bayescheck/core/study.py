@@ -66,7 +66,7 @@ class Study:
             if grade in by_grade
         ]
         sentence = "; ".join(clauses) + "." if clauses else _nothing_applies(list(self.results))
-        if len(self.results) > 1 and self.reference is None:
+        if len(self.results) > 1 and self.reference is None and self.best is not None:
             sentence += " There is no reference, so each method is judged on its own."
         return sentence[0].upper() + sentence[1:]
 

@@ -44,6 +44,13 @@ class Description:
     """False when a prior is flat, so that there is no evidence and no prior draw."""
     facts: Mapping[str, object] = field(default_factory=dict)
     """What the notes say, for programs: it goes into the JSON."""
+    baselines: Mapping[str, str] = field(default_factory=dict)
+    """The level of each column of labels that its coefficients are measured from."""
+
+    @property
+    def baseline_sentence(self) -> str:
+        levels = ", ".join(f"{column} = {level}" for column, level in self.baselines.items())
+        return levels and f"Levels are compared with {levels}."
 
     @property
     def marked_priors(self) -> list[tuple[str, str]]:

@@ -96,6 +96,12 @@ class Coding:
             )
         return cls(factors, tuple(blocks), tuple(labels), tuple(term_of))
 
+    @property
+    def baselines(self) -> dict[str, str]:
+        """For each column of labels, the level that has no coefficient because it is left out."""
+        reduced = (self.factors[factor] for block in self.blocks for factor, less in block if less)
+        return {f.expression.label: f.levels[0] for f in reduced if f.levels is not None}
+
     def fill(self, out: np.ndarray, frame: pd.DataFrame) -> None:
         """Write the columns into `out`, which is quickest if it is column-major."""
         used = dict.fromkeys(factor for block in self.blocks for factor, _ in block)

@@ -1,7 +1,7 @@
 """Choosing the reader for whatever the user passed as data."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,7 +20,9 @@ class ForeignFrame(Protocol):
     def columns(self) -> Any: ...
 
 
-type TableLike = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | ForeignFrame | Source
+type Records = Sequence[Mapping[str, Any]]
+type Frame = pd.DataFrame | ForeignFrame
+type TableLike = str | os.PathLike[str] | Frame | Mapping[str, Any] | Records | Source
 
 
 def open_table(data: TableLike) -> Source:
@@ -33,6 +35,8 @@ def open_table(data: TableLike) -> Source:
         return open_file(Path(data).expanduser())
     if isinstance(data, Mapping):
         return FrameSource(_frame_of(data))
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        return FrameSource(pd.DataFrame(list(data)))
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "lazy"):
         return PolarsSource(data)
@@ -40,7 +44,7 @@ def open_table(data: TableLike) -> Source:
         return DaskSource(data)
     raise InputError(
         f"Cannot use a {type(data).__name__} as a table. Pass a file's path, a pandas, Polars or "
-        "Dask DataFrame, or a dict of columns."
+        "Dask DataFrame, a dict of columns, or a list of dicts."
     )
 
 

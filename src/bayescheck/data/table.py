@@ -20,7 +20,7 @@ from bayescheck.data.schema import (
     with_baseline,
 )
 from bayescheck.data.sources import Source
-from bayescheck.errors import InputError, unknown
+from bayescheck.errors import InputError, listing
 
 COLUMNS_NAMED = 8
 
@@ -204,8 +204,8 @@ def new_rows(
     for name in wanted:
         if name not in source.columns:
             raise InputError(
-                f"The new rows lack a column that the model needs. "
-                f"{unknown('column', name, source.columns)}"
+                f"The new rows lack a column that the model needs, {name!r}. They have "
+                f"{listing(source.columns)}. Add it, or rename one of those."
             )
     kinds = {name: schema.columns.get(name, Column("number")) for name in wanted}
 

@@ -29,6 +29,7 @@ def summary_json(study: Study) -> Json:
             "model": description.title,
             "rows": description.rows and description.rows.to_json(),
             "priors": description.priors,
+            "baselines": description.baselines,
             **description.facts,
             "seed": study.seed,
             "level": study.level,

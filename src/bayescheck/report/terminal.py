@@ -51,6 +51,9 @@ def evidence(result: Result) -> str:
         "elbo": "ELBO {:,.2f}",
         "pareto_k": "Pareto k {:.2f}",
     }
+    if "ess_bulk_min" not in result.diagnostics:
+        # Even weights outweigh a high k, which alone would seem to contradict a verdict of trusted.
+        shown["weight_ess"] = "ESS {:,.0f}"
     figures = {key: result.diagnostics.get(key) for key in shown}
     return ", ".join(
         shown[key].format(figure) for key, figure in figures.items() if figure is not None
@@ -167,6 +170,8 @@ def _parameters(study: Study, best: Result) -> list[RenderableType]:
     if len(shown) < len(summary):
         rest = f"{len(shown)} of {len(summary):,} parameters; summary() and the JSON have them all."
         parts.append(text(rest, "dim"))
+    if baselines := study.target.description.baseline_sentence:
+        parts.append(text(baselines, "dim"))
     return parts
 
 

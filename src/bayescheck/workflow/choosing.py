@@ -49,7 +49,7 @@ def choose(method: MethodLike, target: Target, **defaults: Any) -> Choice:
     if not isinstance(method, str):
         raise InputError(f'A method is a name such as "nuts", or bc.NUTS(...), not {method!r}.')
     if method not in KNOWN:
-        raise unknown("method", method, KNOWN)
+        raise unknown("method", method, KNOWN, {"mcmc": "nuts", "hmc": "nuts", "mle": "map"})
     return KNOWN[method](**(defaults | stated_options(method, target)))
 
 

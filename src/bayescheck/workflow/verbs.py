@@ -1,9 +1,11 @@
 """`fit` and `compare`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from bayescheck.assess.divergence import with_divergences
+from bayescheck.core.study import Study
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Tolerances
 from bayescheck.data import TableLike
@@ -36,7 +38,9 @@ def fit(
     target = make_target(model, data, var_names)
     with single_threaded_blas():
         run, attempt = first_attempt(target, choose(method, target), settings, shared=False)
-        return run.to_fit(run.judged(attempt, None), noted=True)
+        found = run.to_fit(run.judged(attempt, None), noted=True)
+    # A fit that stands alone has no comparison to tell of dropped rows or of what a success is.
+    return replace(found, notes=tuple(dict.fromkeys((*found.notes, *Study.of(found).notes))))
 
 
 def compare(

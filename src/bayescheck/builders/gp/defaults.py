@@ -223,4 +223,5 @@ def _default(
 
 def _between(lower: float, upper: float) -> Prior:
     """The log-normal with 1% of its mass beyond each end."""
-    return make_prior("LogNormal", log(lower * upper) / 2, log(upper / lower) / (2 * ONE_PERCENT))
+    centre = round(log(lower * upper) / 2, 14) + 0.0  # Or a prior would print mu=-5.55112e-17.
+    return make_prior("LogNormal", centre, log(upper / lower) / (2 * ONE_PERCENT))

@@ -50,6 +50,7 @@ def description(model: FormulaModel, linear: Linear, rows: RowCount) -> Descript
         default_priors=frozenset(defaults),
         proper=not any(p.is_flat for p in (*prior.columns, *(s.prior for s in prior.scalars))),
         facts=response.facts,
+        baselines=design.coding.baselines,
     )
 
 
