@@ -15,8 +15,12 @@ FLAT = {"intercept": bc.Flat(), "coef": bc.Flat(), "sigma": bc.HalfFlat()}
 """Under these priors, the mode is maximum likelihood."""
 
 
+def cubic(x: np.ndarray) -> np.ndarray:
+    return 4 * x**3 - 3 * x
+
+
 def simulate(x: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    return pd.DataFrame({"x": x, "y": rng.normal(4 * x**3 - 3 * x, NOISE)})
+    return pd.DataFrame({"x": x, "y": rng.normal(cubic(x), NOISE)})
 
 
 def polynomial(rows: pd.DataFrame, degree: int, method: str) -> bc.Fit:
@@ -35,11 +39,11 @@ def collapse(rows: pd.DataFrame, new: pd.DataFrame) -> list[bc.Section]:
     variance = pd.Series({d: fit.summary()["mode"]["sigma"] ** 2 for d, fit in fits.items()})
     seen = pd.Series({degree: log_density(fit, rows) for degree, fit in fits.items()})
     unseen = pd.Series({degree: log_density(fit, new) for degree, fit in fits.items()})
-    ridges = {degree: bc.Ridge(f"y ~ poly(x, {degree}, raw=True)") for degree in DEGREES[::2]}
+    ridges = {degree: bc.Ridge(f"y ~ poly(x, {degree}, raw=True)") for degree in (1, 3, 9, 15)}
     ridge = pd.Series(
         {d: log_density(bc.fit(m, rows, "exact", seed=SEED), new) for d, m in ridges.items()}
     )
-    top = DEGREES[-1]
+    top, luck = DEGREES[-1], np.mean((rows.y - cubic(rows.x)) ** 2)
 
     with bc.subplots(1, 2, height=2.9) as (scores, (left, right)):
         left.semilogy(variance, "o-", color="black", label="maximum likelihood")
@@ -71,7 +75,8 @@ def collapse(rows: pd.DataFrame, new: pd.DataFrame) -> list[bc.Section]:
             "The densities collapse",
             "Each added power lets maximum likelihood pass closer to the training rows, so its σ² "
             f"can only fall: from {variance[1]:.2g} at degree 1 to {variance[top]:.2g} at degree "
-            f"{top}, where the truth is {NOISE**2:.2g}. Its mass piles onto the rows it has seen.",
+            f"{top}, where the truth is {NOISE**2:.2g}. Its mass piles onto the rows it has seen. "
+            f"By chance, these rows' own noise has a mean square of {luck:.2g}.",
             bc.Figure(densities, "Count the new rows that fall outside the shading.", "densities"),
         ),
         bc.Section(
@@ -148,7 +153,7 @@ def estimates_of_risk(rows: pd.DataFrame, new: pd.DataFrame) -> bc.Section:
                 curves[label] = estimate[list(fits)].to_numpy()
                 axes.plot(degrees, curves[label], ".-", linewidth=1, label=label)
             axes.set(title=f"Predicting by {name}", xlabel="degree", xticks=degrees)
-            axes.legend(loc="upper center", ncols=2)
+            axes.legend(loc="upper right", ncols=2, columnspacing=1, handlelength=1.2)
         panels[0].set_ylabel("negative log density a row")
         panels[0].set_ymargin(0.2)
     risks = pd.DataFrame(curves, degrees)
@@ -168,7 +173,7 @@ def estimates_of_risk(rows: pd.DataFrame, new: pd.DataFrame) -> bc.Section:
 
 def main(reports: Path = REPORTS) -> None:
     rng, rows = np.random.default_rng(SEED), pd.read_csv(DATA / "cubic.csv")
-    new, more = simulate(rng.uniform(-1, 1, 400), rng), simulate(np.linspace(-1, 1, 40), rng)
+    new, more = simulate(rng.uniform(-1, 1, 2000), rng), simulate(np.linspace(-1, 1, 40), rng)
     bc.compare(bc.read_model(MODELS / "polynomial.toml"), seed=SEED).report(
         reports / "mass_collapse",
         "Overfitting as mass collapse",
