@@ -16,7 +16,7 @@ from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
 from bayescheck.report.colours import GREY, INK, PALE
 from bayescheck.report.page import Figure, Key
-from bayescheck.report.sheet import label_margin, label_rows, sheet, short
+from bayescheck.report.sheet import label_margin, label_rows, sheet, short, short_names
 
 MODEL, MODEL_PALE, MODEL_PALER = "#6A51A3", "#B5A8D1", "#E1DCED"
 FEW_ROWS, MOST_NAMES = 12, 12
@@ -236,7 +236,7 @@ def prior_sensitivity(result: Result) -> Figure | None:
         return None
     labels = [result.target.layout.labels[column] for column in found.columns]
     shown = np.sort(np.argsort(-np.abs(found.pull) - found.share, kind="stable")[:MOST_NAMES])
-    names, rows = [short(labels[at], 24) for at in shown], np.arange(len(shown))
+    names, rows = short_names([labels[at] for at in shown]), np.arange(len(shown))
     notable, dominant = model_checks.NOTABLE_PULL, model_checks.DOMINANT_SHARE
     reach = 1.1 * max(np.abs(found.pull).max(), 2 * notable)
     with sheet(2, height=0.95 + 0.2 * len(names), left=label_margin(names)) as drawn:

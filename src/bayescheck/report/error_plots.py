@@ -10,7 +10,7 @@ from bayescheck.core.study import Study
 from bayescheck.report import selection
 from bayescheck.report.colours import GREY, PALE, colours_of
 from bayescheck.report.page import Figure, Key
-from bayescheck.report.sheet import label_margin, label_rows, sheet, short
+from bayescheck.report.sheet import label_margin, label_rows, sheet, short, short_names
 
 MOST_ROWS = 12
 OVERALL = "worst of all graded"
@@ -25,7 +25,7 @@ def errors_at_a_glance(study: Study) -> Figure | None:
         return None
     colours, limits = colours_of(study.results), study.tolerances
     columns = selection.worst_columns(study, MOST_ROWS)
-    names = [*(short(study.target.layout.labels[at], 24) for at in columns), OVERALL]
+    names = [*short_names([study.target.layout.labels[at] for at in columns]), OVERALL]
     keys = [Key(short(label, 24), colours[label], "point") for label in graded]
     keys += [Key("trusted", TRUSTED, "area"), Key("caution", CAUTION, "area")]
     errors = np.array([_errors(result, columns) for result in graded.values()])

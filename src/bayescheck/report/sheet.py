@@ -81,6 +81,15 @@ def short(text: object, width: int = 30) -> str:
     return line if len(line) <= width else f"{line[: width // 2]}…{line[-((width - 1) // 2) :]}"
 
 
+def short_names(labels: Sequence[str], width: int = 24) -> list[str]:
+    """Cut to `width`, or to up to twice that where it takes more to tell the labels apart."""
+    for wider in range(width, 2 * width + 1, 4):
+        names = [short(label, wider) for label in labels]
+        if len(set(names)) == len(set(labels)):
+            break
+    return names
+
+
 def label_margin(labels: Sequence[str]) -> float:
     """The left margin that names along the vertical axis need."""
     return 0.3 + CHARACTER * max(map(len, labels))
