@@ -74,6 +74,7 @@ def test_effects_writes_a_table_a_figure_and_json(run, fit, folder):
         ("predict fit.nc --data new.csv --out new.csv", "overwrite an input"),
         ("predict fit.nc --out fit.nc", "overwrite an input"),
         ("predict fit.nc --out p.xlsx", "name it p.csv"),
+        ("predict fit.nc --plot p.png", "needs --horizon"),
         ("predict line.toml", "not a saved fit"),
         ("effects fit.nc --of w", "Choose from 'x', 'rater'"),
         ("effects fit.nc --of x --at low", "'low'"),
@@ -104,3 +105,14 @@ def test_a_reader_that_leaves_early_is_no_error(fit):
         process.stdout.close()
         assert b"Error" not in process.stderr.read()
     assert process.returncode == 0
+
+
+def test_a_forecast_is_drawn_to_its_last_step(run, folder):
+    series = {"year": range(2000, 2008), "y": [1, 3, 2, 5, 4, 7, 6, 9]}
+    fitted = bc.fit(bc.Regression("y ~ year"), series, seed=1)
+    last = fitted.forecast(3).iloc[-1]
+    [line] = fitted.plot_forecast(3).axes[0].lines
+    assert line.get_xydata()[-1] == pytest.approx([2010, last["mean"]])
+    fitted.save("trend.nc")
+    assert run("predict trend.nc --horizon 3 --plot ahead.png").status == 0
+    assert (folder / "ahead.png").read_bytes().startswith(b"\x89PNG")

@@ -53,6 +53,9 @@ def predict(
         Option("--horizon", metavar="N", help="Continue a date or evenly spaced input by N steps."),
     ] = None,
     out: CsvFile = None,
+    plot: Annotated[
+        Path | None, Option("--plot", metavar="FILE", help="Draw the forecast: PNG, SVG or PDF.")
+    ] = None,
     seed: options.Seed = None,
     level: options.Level = None,
     json: options.Json = False,
@@ -62,7 +65,10 @@ def predict(
     """Predict new rows from a saved fit, as CSV."""
     if horizon is not None and data is not None:
         raise InputError("Give --data or --horizon, not both: each says which rows to predict.")
-    require_writable(out, fit_file, data)
+    if plot is not None and horizon is None:
+        raise InputError("--plot draws a forecast, so it needs --horizon.")
+    for destination in out, plot:
+        require_writable(destination, fit_file, data)
     with whole_or_nothing(out) as file, working(time_limit):
         import bayescheck as bc
         from bayescheck.predict import Prediction, write_csv
@@ -73,6 +79,8 @@ def predict(
             chunks = prediction.chunks(data)
         else:
             future = fit.future_rows(horizon)
+            if plot is not None:
+                fit.plot_forecast(horizon, plot, level=level)
             shown = future.astype(dict.fromkeys(future.select_dtypes("datetime"), str))
             parts = prediction.chunks(future)
             chunks = (shown.join(part, how="right", suffixes=(" (input)", "")) for part in parts)
@@ -83,8 +91,7 @@ def predict(
     if json and out is not None:
         show_json(prediction.to_json())
     tell_notes(prediction.notes)
-    if out is not None:
-        tell(f"Wrote {out}")
+    tell(*(f"Wrote {path}" for path in (out, plot) if path is not None))
     exit_if_strict(strict, [fit.verdict])
 
 

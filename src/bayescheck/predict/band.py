@@ -48,8 +48,12 @@ def band(
     at: Mapping[str, object] | None = None,
     level: float | None = None,
     points: int = POINTS,
+    until: object = None,
 ) -> Band:
-    """Over the training range of `along`, or its commonest levels. `at` sets other inputs."""
+    """Over the training range of `along`, or its commonest levels. `at` sets other inputs.
+
+    `until` stretches the range to take in that number or date.
+    """
     target, prediction = result.declared, Prediction(result, level)
     column, row = input_column(target, along), typical_row(target)
     for name, value in (at or {}).items():
@@ -59,6 +63,8 @@ def band(
         values = levels_of(column)
         values = values[values.isin(column.value_counts().index[:MOST_LEVELS])]
     else:
+        if until is not None:
+            column = pd.concat([column, typed(target, along, [until])], ignore_index=True)
         values = evenly(column, points).drop_duplicates()
         if counts_trials(target, along):
             values = values.round().drop_duplicates()

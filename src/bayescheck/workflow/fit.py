@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+# Enough for a line that follows dozens of seasons.
+FORECAST_POINTS = 600
+
 
 def load(path: str | os.PathLike[str]) -> "Fit":
     """The fit that `Fit.save` wrote. It needs neither the model file nor the table."""
@@ -104,6 +107,20 @@ class Fit(StudyOutputs, Result):
         from bayescheck.report.prediction_plots import plot_band
 
         return plot_band(predict.band(self, along, at=at, level=level), path)
+
+    def plot_forecast(
+        self,
+        horizon: int,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        level: float | None = None,
+    ) -> "Figure":
+        """Draw the data and the predictions through them, continued for `horizon` steps."""
+        from bayescheck.report.prediction_plots import plot_band
+
+        [(along, future)] = self.future_rows(horizon).items()
+        band = predict.band(self, along, level=level, points=FORECAST_POINTS, until=future.iloc[-1])
+        return plot_band(band, path)
 
     def with_log_likelihood(self) -> "xr.DataTree":
         """A copy of `idata` with each row's log likelihood, as `az.loo` and `az.compare` need."""
