@@ -103,8 +103,9 @@ class UserTarget(Target):
             | {rv.name: "deterministic" for rv in model.deterministics}
         )
         parents = ModelGraph(model).make_compute_graph()
+        count = len(self._start)
         return Description(
-            title=f"PyMC model with {len(self._start):,} free parameters",
+            title=f"PyMC model with {count:,} free parameter{'s' * (count != 1)}",
             priors={rv.name: str_for_dist(rv).partition(" ~ ")[2] for rv in model.free_RVs},
             graph=tuple(
                 Node(name, tuple(sorted(p for p in parents.get(name, ()) if p in roles)), role)
