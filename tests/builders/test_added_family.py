@@ -28,3 +28,10 @@ def test_its_maximum_likelihood_is_scipys(study_table):
     y = study_table["y"]
     height = stats.logistic.logpdf(y, *stats.logistic.fit(y)).sum()
     assert target.maximum_likelihood() == pytest.approx((height, 2), abs=1e-4)
+
+
+def test_it_works_under_a_gaussian_process(study_table):
+    model = bc.GP("y ~ x", family=LOGISTIC.name, priors={"lengthscale": 3, "sigma": 0.5})
+    fit = bc.fit(model, study_table, "map")
+    assert fit.verdict == "point"
+    assert fit.predict({"x": [3]})["sd_aleatoric"].item() == pytest.approx(0.5 * np.pi / 3**0.5)

@@ -165,8 +165,7 @@ def _pilot_points(points: Array) -> Array:
     chosen = [rng.choice(len(points), PILOT // 2, replace=False)]
     for centre in evenly(len(points), 6)[1:-1]:
         distances = np.sum((scaled - scaled[centre]) ** 2, axis=1)
-        nearest = np.argsort(distances.round(12), kind="stable")[
-            : max(PILOT // 8, len(points) // 200)
-        ]
+        neighbours = max(PILOT // 8, len(points) // 200)
+        nearest = np.argsort(distances.round(12), kind="stable")[:neighbours]
         chosen.append(rng.choice(nearest, PILOT // 8, replace=False))
     return np.unique(np.concatenate(chosen))

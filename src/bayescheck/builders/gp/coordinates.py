@@ -212,10 +212,10 @@ def _noiseless(plan: Plan, report: Report) -> Blueprint:
         {"priors": graphs.prior_numbers(process.scalars)}
         | graphs.pair_arrays("pairs", marginal.basis.pairs)
         | {"values": values},
-        np.concatenate([[level] * inside, plan.modes[0].free]),
+        np.concatenate([[level] if inside else [], plan.modes[0].free]),
         len(process.unknown),
         finish,
-        np.concatenate([[variance**0.5] * inside, plan.modes[0].sds]),
+        np.concatenate([[variance**0.5] if inside else [], plan.modes[0].sds]),
         scatter if process.hyper else None,
     )
 

@@ -69,8 +69,8 @@ def settle_process(
             f"{MOST_KERNEL_PARAMETERS}. Name the inputs that each part reads, as in rbf(x, z)."
         )
     keys = [_keys(slot, kernel, text.labels, inputs) for slot in kernel.slots]
-    valid = [*["intercept"] * design.has_intercept, *response.prior_keys]
-    valid += [key for own in keys for key in own]
+    valid = ["intercept"] if design.has_intercept else []
+    valid += [*response.prior_keys, *(key for own in keys for key in own)]
     for key, prior in stated.items():
         if key not in map(_spaced, valid):
             raise unknown("prior", key, dict.fromkeys(valid))
@@ -79,7 +79,7 @@ def settle_process(
     unit = _spread(seen)
 
     intercept = stated.get("intercept") if design.has_intercept else make_prior(FIXED, 0)
-    defaults = ["intercept"] * (intercept is None)
+    defaults = ["intercept"] if intercept is None else []
     if intercept is None:
         intercept = make_prior("Normal", centre, INTERCEPT_WIDTH * response.require_spread(unit))
     scalars, guesses = [Parameter("intercept", intercept)], [centre]
@@ -170,8 +170,9 @@ def _keys(slot: Slot, kernel: Kernel, labels: list[str], inputs: list[Input]) ->
         return spellings if len(kernel.summands) > 1 else spellings[::-1]
     siblings = [other for other in kernel.slots if other.name == slot.name]
     component, label = labels[slot.owner], inputs[slot.input].label
-    index = [component] * (len({other.owner for other in siblings}) > 1)
-    index += [label] * (len(kernel.components[slot.owner].inputs) > 1)
+    index = [component] if len({other.owner for other in siblings}) > 1 else []
+    if len(kernel.components[slot.owner].inputs) > 1:
+        index.append(label)
     name = f"{slot.name}[{', '.join(index)}]" if index else slot.name
     indexed = [f"{slot.name}[{at}]" for at in (f"{component}, {label}", component, label)]
     return list(dict.fromkeys([name, *indexed, slot.name]))

@@ -57,7 +57,8 @@ def _graph(process: Process, outcome: str) -> tuple[Node, ...]:
     names = [variable.name for variable in process.variables]
     of_outcome = tuple(name for name in names if name in process.auxiliary)
     of_f = tuple(name for name in names if name not in of_outcome)
-    outcome += " (outcome)" * (outcome in (*names, "f", "X"))
+    if outcome in (*names, "f", "X"):
+        outcome += " (outcome)"
     return (
         *map(Node, names),
         Node("X", role="input"),

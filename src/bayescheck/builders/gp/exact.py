@@ -61,9 +61,8 @@ def exact_posterior(
             f"{marginal.basis.size:,} points."
         )
     conditional = Spectral(marginal, shown, plan.marginal.basis.chosen, read)
-    conditional.lattice = (4 if marginal.basis.size <= 300 and len(costly) == 1 else 2,) * len(
-        costly
-    )
+    values_a_step = 4 if marginal.basis.size <= 300 and len(costly) == 1 else 2
+    conditional.lattice = (values_a_step,) * len(costly)
     order = [*costly, *(at for at in range(len(process.scalars)) if at not in costly)]
     scalars = [process.scalars[at] for at in order if at or not process.gaussian_intercept]
     places = {process.scalars[at].name: process.unknown.index(at) for at in process.hyper}

@@ -93,8 +93,9 @@ def _component(
     if not keywords:
         return StatedComponent(kind, inputs)
     if kind != PERIODIC or [keyword.arg for keyword in keywords] != ["period"]:
+        also = ", and one period" if kind == PERIODIC else ""
         raise InputError(
-            f"{kind} takes the names of inputs{', and one period' * (kind == PERIODIC)}, but was "
+            f"{kind} takes the names of inputs{also}, but was "
             f"given {ast.unparse(keywords[-1])}. Set a length scale or an amplitude under priors."
         )
     match keywords[0].value:

@@ -21,7 +21,8 @@ from bayescheck.core.families import FAMILIES
 from bayescheck.data import Design, Table, TableLike, name_rows, parse_formula
 from bayescheck.errors import InputError, listing
 
-GP_FAMILIES = ("normal", "student_t", "bernoulli", "binomial", "poisson", "negative_binomial")
+# Laplace's method needs a smooth likelihood, and there is only one latent function.
+UNSUITED_FAMILIES = ("laplace", "categorical")
 MOST_INPUTS = 20
 MOST_NOISELESS_POINTS = 2000
 
@@ -73,8 +74,9 @@ class GP(FormulaModel):
     @field_validator("family")
     @classmethod
     def _check_gp_family(cls, family: str) -> str:
-        if family not in GP_FAMILIES:
-            raise InputError(f"A GP takes the families {listing(GP_FAMILIES)}, not {family!r}.")
+        if family in UNSUITED_FAMILIES:
+            suited = [name for name in FAMILIES if name not in UNSUITED_FAMILIES]
+            raise InputError(f"A GP takes the families {listing(suited)}, not {family!r}.")
         return family
 
 

@@ -15,11 +15,10 @@ from bayescheck.builders.gp.observations import Observations, evenly, far_apart
 from bayescheck.builders.gp.plain import plain_model
 from bayescheck.builders.gp.process import Process
 from bayescheck.builders.response import FormulaModel, Response
+from bayescheck.builders.response_target import FormulaTarget
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.blueprint import Blueprint, MarginalMode
-from bayescheck.core.families import Family
 from bayescheck.core.layout import Layout, Variable
-from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent, Predictive
 from bayescheck.core.target import Description
@@ -40,7 +39,7 @@ def observe(design: Design, response: Response, rows: pd.DataFrame, y: Array) ->
 
 
 @dataclass(frozen=True, eq=False)
-class GPTarget(DeclaredTarget):
+class GPTarget(FormulaTarget):
     model: FormulaModel
     table: Table
     design: Design
@@ -81,27 +80,6 @@ class GPTarget(DeclaredTarget):
     @property
     def y(self) -> Array:
         return self.seen.y
-
-    @property
-    def family(self) -> Family:
-        return self.response.family
-
-    @property
-    def outcome_name(self) -> str:
-        return self.response.name
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.response.classes
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.design.input_columns, *self.model.side_columns)))
-
-    @property
-    def optional_inputs(self) -> tuple[str, ...]:
-        trials = self.model.trials
-        return (trials,) if trials and trials not in self.design.input_columns else ()
 
     def to_pymc(self) -> "pm.Model":
         return plain_model(self.plan.marginal, self.layout, self._shown)
