@@ -16,7 +16,7 @@ OWN_IMPORT = re.compile(r"^\s*from (bayescheck[\w.]*) import", re.MULTILINE)
 
 
 def cache_key(function: Callable[..., Any], *facts: object) -> str:
-    """A key that changes with the facts, the libraries, and any source that `function` can reach."""
+    """A key that changes with the facts, the libraries, and any source that `function` reaches."""
     whole = repr((function.__qualname__, _source_digest(inspect.getfile(function)), facts))
     return sha256(whole.encode()).hexdigest()
 

@@ -52,7 +52,7 @@ def kernel_for(blueprint: Blueprint) -> Any:
 
 
 def array_table(arrays: Mapping[str, Array]) -> Array:
-    """Each C-contiguous array's address and then its shape, which is how a kernel finds its data."""
+    """Each C-contiguous array's address and then its shape, by which a kernel finds its data."""
     entries = [(array.ctypes.data, *array.shape) for _, array in sorted(arrays.items())]
     return np.array([number for entry in entries for number in entry], dtype=np.int64)
 
