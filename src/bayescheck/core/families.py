@@ -37,7 +37,7 @@ class Family:
     """For each auxiliary parameter but sigma, whose default is scaled to the outcome."""
     link: str = "identity"
     log_concave: bool = False
-    """Whether the likelihood is log-concave in all its parameters, and so has one mode."""
+    """In η. If not, the data alone can give the weights several modes, which are searched for."""
     precise_log_density: Callable[..., Array] | None = None
     """Stands in for SciPy's where rounding a probability to 1 would give -inf."""
     cumulant: Callable[[Any, Tensor], Tensor] | None = None
@@ -115,6 +115,7 @@ _ROWS = (
         score=lambda y, eta, sigma: (y - eta) / sigma**2,
         information=lambda eta, sigma: sigma**-2.0,
         auxiliary=("sigma",),
+        log_concave=True,
     ),
     Family(
         "laplace",
@@ -124,6 +125,7 @@ _ROWS = (
         score=lambda y, eta, sigma: np.sign(y - eta) / sigma,
         information=lambda eta, sigma: sigma**-2.0,
         auxiliary=("sigma",),
+        log_concave=True,
         precise_log_density=lambda y, eta, sigma: -np.abs(y - eta) / sigma - np.log(2 * sigma),
     ),
     Family(
@@ -201,6 +203,7 @@ _ROWS = (
         mean=np.exp,
         auxiliary=("dispersion",),
         default_priors={"dispersion": "LogNormal(1, 1.5)"},
+        log_concave=True,
         link="log",
     ),
 )

@@ -62,7 +62,7 @@ def fast_blueprint(linear: Linear, pilot: Pilot) -> Blueprint:
     )
     one_mode = (
         not prior.free_scalars
-        and family.name != "student_t"
+        and family.log_concave
         and all(block.form.distribution in LOG_CONCAVE for block in prior.blocks)
     )
     uneven = bool(linear.design.groups) or prior.tie == "horseshoe" or family.name != "normal"
@@ -141,7 +141,7 @@ def _scatter(
     spread = np.linspace(0.01, 0.99, count)
     for at, scalar in enumerate(prior.free_scalars):
         starts[:, at] = _dispersed(scalar.prior, rng.permutation(spread), start[at], 5.0)
-    normal = prior.is_gaussian and linear.response.family.name != "student_t"
+    normal = prior.is_gaussian and linear.response.family.log_concave
     if normal or "basis" not in arrays or prior.tie == "horseshoe" or not len(prior.free):
         return starts
     # At the pilot's scalars, z is simply the weights in the basis.

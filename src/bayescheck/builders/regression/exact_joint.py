@@ -170,7 +170,7 @@ class _Joint:
         for pinned in np.array(list(product(*((np.nan, at) for at in typical)))):
             start = self._start(self._least_squares(pinned))
             starts += product(*([at] for at in start[:size]), *np.c_[start, medians][size:])
-            if data.family.name == "student_t" and np.isnan(pinned).any():
+            if not data.family.log_concave and np.isnan(pinned).any():
                 starts += self._subset_starts(pinned)
         return np.array(starts)
 
