@@ -76,10 +76,14 @@ def _ecdf_figure(record: CalibrationRecord) -> Figure:
             sample_dims=["replicate"],
             envelope_prob=1 - record.threshold,
             plot_collection=PlotCollection(ranks, canvas, backend="matplotlib"),
-            visuals={"ecdf_lines": {"color": colour}}
-            | dict.fromkeys(
-                ("suspicious_points", "p_value_text", "title", "xlabel", "ylabel"), False
-            ),
+            visuals={
+                "ecdf_lines": {"color": colour},
+                "suspicious_points": False,
+                "p_value_text": False,
+                "title": False,
+                "xlabel": False,
+                "ylabel": False,
+            },
         )
         # Each point of a uniform ECDF is binomial.
         grid, total = np.linspace(0, 1, 201), len(record.ranks)
