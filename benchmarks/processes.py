@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -69,8 +69,9 @@ def machine() -> str:
     about = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", about.read_text()) if about.exists() else None
     libraries = ("pymc", "nutpie", "bambi", "numpyro", "scikit-learn")
+    installed = {package.name for package in distributions()}
     processor = named[1] if named else platform.machine()
-    versions = ", ".join(f"{name} {version(name)}" for name in libraries)
+    versions = ", ".join(f"{name} {version(name)}" for name in libraries if name in installed)
     system = f"{platform.system()}, Python {platform.python_version()}"
     return f"{os.cpu_count()} cores of {processor}, {system}; {versions}.\n"
 

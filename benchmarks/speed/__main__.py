@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every number of rows")
     parser.add_argument(
-        "--limit", type=float, default=40, help="seconds for a peer after the first"
+        "--limit", type=float, default=25, help="seconds for a peer after the first"
     )
     parser.add_argument(
         "--posteriordb",

@@ -38,7 +38,7 @@ def closed_forms(given: Namespace) -> str:
             bc.Regression("y ~ .", family="bernoulli", priors=FLAT),
             "map",
             binary,
-            linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10),
+            linear_model.LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-10),
         ),
         (
             "GP, `exact`",

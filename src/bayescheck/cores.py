@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
 
 _confined = ContextVar("confined", default=False)
 
@@ -22,3 +25,15 @@ def one_core() -> Iterator[None]:
         yield
     finally:
         _confined.reset(token)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Chains and batches already fill the cores, and small products are slower on several."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
