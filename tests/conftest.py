@@ -3,6 +3,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the limit below reaches it)
+
+from bayescheck.cores import single_threaded_blas
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_blas_thread():
+    """The test workers already fill the cores, and BLAS threads would spin against them."""
+    with single_threaded_blas():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -29,7 +29,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     with mock.patch.dict(FAMILIES), mock.patch.dict(CORRELATIONS), mock.patch.dict(MODELS):
         for example in EXAMPLE.findall(page.read_text()):
             exec(compile(example, page.name, "exec"), namespace)
-    assert "bc" in namespace
+    assert "bc" in namespace, "A page's examples go through the public names."
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

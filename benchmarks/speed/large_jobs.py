@@ -113,7 +113,7 @@ def audit(units: int, seed: int, draws: int | None) -> dict:
 
     def work():
         if draws:
-            return bc.fit(model, method=bc.NUTS(draws=10, tune=draws), var_names=None).verdict
+            return bc.fit(model, method=bc.NUTS(draws=10, tune=draws)).verdict
         result = bc.compare(model, seed=1)
         ratio = (
             result["advi"].summary().loc["total", "sd"]

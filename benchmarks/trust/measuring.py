@@ -15,9 +15,10 @@ import bayescheck as bc
 from bayescheck.checks.reference import HEAVY_KURTOSIS
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.target import Target
+from bayescheck.cores import single_threaded_blas
 from bayescheck.progress import without_progress
 from bayescheck.workflow.choosing import choose
-from bayescheck.workflow.run import Run, Settings, single_threaded_blas
+from bayescheck.workflow.run import Run, Settings
 from bayescheck.workflow.targets import make_target
 from benchmarks.trust import normal_cases, other_cases, pymc_cases
 from benchmarks.trust.case import Case, Rng

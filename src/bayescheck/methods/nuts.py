@@ -114,7 +114,9 @@ class NUTS(Method):
             with progress("Sampling with NUTS", self.chains * (tune + draws)) as advance:
                 while trace is None:
                     workspace.check_time()
-                    advance(-shown + (shown := finished[0]))
+                    done = finished[0]
+                    advance(done - shown)
+                    shown = done
                     with suppress(TimeoutError):
                         trace = sampler.wait(timeout=0.1)
         except BaseException:

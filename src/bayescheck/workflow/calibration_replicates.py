@@ -13,9 +13,9 @@ from bayescheck.core.estimate import Estimate
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Verdict
+from bayescheck.cores import single_threaded_blas
 from bayescheck.errors import Failed
 from bayescheck.methods import Method
-from bayescheck.workflow.run import single_threaded_blas
 from bayescheck.workflow.verbs import fit
 
 # Few enough that draws of a chain which passed its checks are nearly independent.

@@ -17,6 +17,7 @@ from bayescheck.assess.validation import Validation
 from bayescheck.core.arrays import Json
 from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.result import Result
+from bayescheck.cores import single_threaded_blas
 from bayescheck.data import TableLike, load_table, name_rows, open_table
 from bayescheck.errors import InputError, unknown
 from bayescheck.methods import MAP
@@ -26,7 +27,7 @@ from bayescheck.report import terminal
 from bayescheck.workflow.choosing import MethodLike, choose
 from bayescheck.workflow.fit import Fit
 from bayescheck.workflow.model_file import read_model
-from bayescheck.workflow.run import Settings, first_attempt, single_threaded_blas
+from bayescheck.workflow.run import Settings, first_attempt
 from bayescheck.workflow.targets import make_target
 
 USUAL_REFITS = 20

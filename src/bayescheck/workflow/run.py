@@ -2,13 +2,10 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from numbers import Integral
-
-from threadpoolctl import ThreadpoolController
 
 from bayescheck.assess.model_checks import model_notes
 from bayescheck.checks.reference import Reference, Sample
@@ -72,18 +69,6 @@ class Attempt:
     @property
     def verdict(self) -> Verdict:
         return self.judgement.verdict
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Chains and batches already fill the cores, and small products are slower on several."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
 
 
 class Run:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayescheck.core.model import Model
 from bayescheck.core.target import Target
+from bayescheck.cores import single_threaded_blas
 from bayescheck.data import TableLike
 from bayescheck.errors import InputError
 from bayescheck.workflow.choosing import check_settings
@@ -23,7 +24,8 @@ def make_target(
         if var_names is not None:
             raise InputError("var_names is for your own PyMC model; a declared one grades all.")
         check_settings(model)
-        return model.bind(data)
+        with single_threaded_blas():
+            return model.bind(data)
     # Only a user's own model needs PyMC this early.
     import pymc as pm
 

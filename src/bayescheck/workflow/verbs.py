@@ -8,6 +8,7 @@ from bayescheck.assess.divergence import with_divergences
 from bayescheck.core.study import Study
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Tolerances
+from bayescheck.cores import single_threaded_blas
 from bayescheck.data import TableLike
 from bayescheck.errors import InputError
 from bayescheck.methods import NUTS, Exact
@@ -16,7 +17,7 @@ from bayescheck.methods.terrain import DENSE_LIMIT
 from bayescheck.workflow.choosing import Choice, MethodLike, choose
 from bayescheck.workflow.comparison import Comparison
 from bayescheck.workflow.fit import Fit
-from bayescheck.workflow.run import Attempt, Run, Settings, first_attempt, single_threaded_blas
+from bayescheck.workflow.run import Attempt, Run, Settings, first_attempt
 from bayescheck.workflow.targets import make_target
 
 GIVEN_REFERENCE = "reference"
