@@ -44,6 +44,8 @@ class Blueprint:
     """The acceptance rate at which NUTS should first try this geometry."""
     without_rows: Mapping[str, Array] = field(default_factory=dict)
     """Cheap stand-ins for the arrays that only the likelihood reads, used to get outputs alone."""
+    for_leapfrog: Mapping[str, Array] = field(default_factory=dict)
+    """Stand-ins for NUTS alone, which may change the gradient but never the density."""
 
     def other_starts(self, count: int, rng: np.random.Generator) -> Array:
         """About `count` scattered starts, or none where there is only one mode."""

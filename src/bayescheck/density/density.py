@@ -43,6 +43,7 @@ class Density:
         self._callbacks = nutpie_callbacks()
         self._whole = _Data(blueprint.arrays)
         self._lean = _Data({**self._whole.arrays, **blueprint.without_rows})
+        self._leapfrog = _Data({**self._whole.arrays, **blueprint.for_leapfrog})
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """Log densities and gradients. Where either is not finite they are -inf and zero."""
@@ -76,7 +77,7 @@ class Density:
             shared_data={"density": self, "shift": shift, "factor": factor},
             shared_var_keys={},
             user_data=whitening_plan(
-                self._kernel.address, self._whole.table, self.size, shift, factor
+                self._kernel.address, self._leapfrog.table, self.size, shift, factor
             ),
             n_expanded=self.dimension,
             shape_info=(["z"], [slice(0, self.dimension)], [shape]),

@@ -71,8 +71,9 @@ def _compile_graph(graph: Graph, structure: object, signature: Signature) -> Any
     data = {name: pt.tensor(dtype=dtype, shape=(None,) * ndim) for name, dtype, ndim in signature}
     log_density, outputs = graph(structure, point, data)
     joined = pt.concatenate([pt.as_tensor(output).ravel().astype("float64") for output in outputs])
+    # Stabilising must come before the gradient, but must leave in the views that stop a gradient.
     log_density, joined = pytensor.graph.rewrite_graph(
-        [log_density, joined], include=("canonicalize", "stabilize")
+        [log_density, joined], include=("canonicalize", "stabilize"), exclude=("local_view_op",)
     )
     mode = pytensor.compile.get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
     function = pytensor.function(

@@ -17,6 +17,8 @@ from bayescheck.core.priors import Prior
 
 # A Cholesky factor of this size at every gradient costs about as much as the funnels it removes.
 LARGEST_JOINT_BLOCK = 150
+# Rounding n kinks over r widths adds at most n r²/48 to the variance of a trajectory's energy.
+ROUNDING, WIDEST_ROUNDING = 3.0, 0.6
 LOG_CONCAVE = {"Flat", "HalfFlat", "Normal", "HalfNormal", "Laplace", "Logistic", "Exponential"}
 
 
@@ -70,6 +72,7 @@ def fast_blueprint(linear: Linear, pilot: Pilot) -> Blueprint:
         plain,
         arrays=arrays,
         start=start,
+        for_leapfrog={"rounding": np.array(min(WIDEST_ROUNDING, ROUNDING / max(latent, 1) ** 0.5))},
         conditional=latent * collapses,
         scatter=None if one_mode else partial(_scatter, linear, arrays, start),
         target_accept=0.9 if uneven and len(pilot.free) > len(family.auxiliary) else 0.8,
@@ -120,6 +123,7 @@ def _prior_arrays(linear: Linear) -> dict[str, Array]:
     arrays = scalar_arrays(prior.scalars) | {
         "rows": np.array(float(linear.count)),
         "width": np.array(width),
+        "rounding": np.array(0.0),
         "tied": np.flatnonzero(np.repeat(np.array(prior.tied)[prior.free], width)),
     }
     for at, (_, run) in enumerate(groupby(prior.blocks, lambda block: block[:2])):

@@ -77,8 +77,24 @@ def _weights(structure: Structure, tape: Tape, free: Tensor, stretch: Any) -> Te
         if tied and (width := DISTRIBUTIONS[form.distribution].width):
             keywords[width] = keywords[width] * (stretch[part] if non_centred else stretch)
         weights.append(tape.prior(form.distribution, keywords, free[part]))
+        if form.distribution == "Laplace":
+            _round_the_kinks(tape, (free[part] - keywords["mu"]) / keywords["b"])
         tape.plain.append(free[part] / keywords["sigma"] if non_centred else free[part])
     return pt.concatenate(weights) if weights else free
+
+
+def _round_the_kinks(tape: Tape, standard: Tensor) -> None:
+    """Within data["rounding"] widths of a kink, give Huber's gradient; the density is unchanged.
+
+    Leapfrog steps are reversible and keep volume under any force, and NUTS weighs points by the
+    true density, so its draws stay exact. A force with no jumps lets it take longer steps.
+    """
+    import pytensor.tensor as pt
+    from pytensor.gradient import disconnected_grad
+
+    rounding = tape.data["rounding"]
+    gap = -pt.square(pt.maximum(rounding - pt.abs(standard), 0)) / (2 * rounding + 1e-300)
+    tape.add(gap - disconnected_grad(gap))
 
 
 def _observe(
