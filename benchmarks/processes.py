@@ -79,4 +79,4 @@ def machine() -> str:
 def publish(page: Path, name: str, text: str) -> None:
     """Put the text between the page's `<!-- name -->` and the next `<!-- end -->`."""
     marked = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page.write_text(marked.sub(lambda _: text, page.read_text()))
+    page.write_text(marked.sub(lambda _: text, page.read_text(), count=1))
