@@ -18,7 +18,6 @@ from bayescheck.cli.output import (
     tell_notes,
     working,
 )
-from bayescheck.errors import InputError
 
 
 def calibrate(
@@ -46,8 +45,7 @@ def calibrate(
     time_limit: options.TimeLimit = None,
 ) -> None:
     """Test a method on tables simulated from the model's prior."""
-    if no_report and out is not None:
-        raise InputError("--out names the report's folder, so it cannot go with --no-report.")
+    options.require_report_for(out, no_report)
     with working():
         import bayescheck as bc
         from bayescheck.report.calibration_summary import render

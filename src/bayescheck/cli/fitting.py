@@ -58,8 +58,7 @@ def compare(
     time_limit: options.TimeLimit = None,
 ) -> None:
     """Run several methods, grade each, and write a report."""
-    if no_report and out is not None:
-        raise InputError("--out names the report's folder, so it cannot go with --no-report.")
+    options.require_report_for(out, no_report)
     graded = {path.stem: path for path in grade or ()}
     if len(graded) < len(grade or ()) or "reference" in graded:
         raise InputError(

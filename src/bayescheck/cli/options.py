@@ -91,3 +91,8 @@ Tolerances = Annotated[
         help="Errors allowed: mean, sd, interval, untrusted_mean and untrusted_sd.",
     ),
 ]
+
+
+def require_report_for(out: Path | None, no_report: bool) -> None:
+    if no_report and out is not None:
+        raise InputError("--out names the report's folder, so it cannot go with --no-report.")

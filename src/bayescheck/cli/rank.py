@@ -16,7 +16,6 @@ from bayescheck.cli.output import (
     tell_notes,
     working,
 )
-from bayescheck.errors import InputError
 
 USUAL_FOLDER = Path("reports") / "ranking"
 
@@ -53,8 +52,7 @@ def rank(
     time_limit: options.TimeLimit = None,
 ) -> None:
     """Order models by how well they predict held-out rows, and write a report."""
-    if no_report and out is not None:
-        raise InputError("--out names the report's folder, so it cannot go with --no-report.")
+    options.require_report_for(out, no_report)
     folder = None if no_report else out or USUAL_FOLDER
     require_writable(folder, folder=True)
     with working():
