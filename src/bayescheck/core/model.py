@@ -38,6 +38,7 @@ class Model(Options, ABC):
     categories: tuple[str, ...] = ()
     baseline: dict[str, str] = Field(default_factory=dict)
     missing: tuple[str, ...] = ()
+    encoding: str | None = None
     settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Options by the name of their method. `nuts={"draws": 2000}` lands here."""
 
@@ -65,7 +66,7 @@ class Model(Options, ABC):
     def source(self, data: TableLike | None) -> Source:
         if data is None and self.data is None:
             raise InputError("The model needs a table. Pass one, or name a file with `data`.")
-        return open_table(self.data if data is None else data)
+        return open_table(self.data if data is None else data, self.encoding)
 
     def table_options(self, *categorical: str) -> TableOptions:
         categories = tuple(dict.fromkeys((*self.categories, *categorical)))

@@ -30,10 +30,10 @@ BYTES_PER_CELL = 10
 class TextSource(Source):
     path: Path
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str | None) -> None:
         self.path = path
         with reading(path, "a table", csv.Error, UnicodeError):
-            self._encoding = _encoding(path)
+            self._encoding = encoding or _encoding(path)
             with io.TextIOWrapper(pa.input_stream(path), self._encoding, newline="") as file:
                 lines = list(islice(file, HEAD_ROWS))
             lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]

@@ -25,14 +25,17 @@ type Frame = pd.DataFrame | ForeignFrame
 type TableLike = str | os.PathLike[str] | Frame | Mapping[str, Any] | Records | Source
 
 
-def open_table(data: TableLike) -> Source:
-    """Find a table's columns, without reading more of it than that takes."""
+def open_table(data: TableLike, encoding: str | None = None) -> Source:
+    """Find a table's columns, without reading more of it than that takes.
+
+    `encoding` is that of a text file. A table that is already open is returned as it is.
+    """
     if isinstance(data, Source):
         return data
     if isinstance(data, pd.DataFrame):
         return FrameSource(data)
     if isinstance(data, str | os.PathLike):
-        return open_file(Path(data).expanduser())
+        return open_file(Path(data).expanduser(), encoding)
     if isinstance(data, Mapping):
         return FrameSource(_frame_of(data))
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):

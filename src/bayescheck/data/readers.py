@@ -19,7 +19,7 @@ SPREADSHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
 
 
-def open_file(path: Path) -> Source:
+def open_file(path: Path, encoding: str | None) -> Source:
     with reading(path, "a file"):
         is_folder = path.is_dir()
     if is_folder:
@@ -35,7 +35,7 @@ def open_file(path: Path) -> Source:
         return ParquetSource(path)
     if suffix in SPREADSHEETS:
         return _open_spreadsheet(path)
-    return TextSource(path)
+    return TextSource(path, encoding)
 
 
 class ParquetSource(Source):
