@@ -18,6 +18,10 @@ class Failed(Exception):
     """A method applies, but ended without a result. The message is the reason."""
 
 
+class OutOfTime(Failed):
+    """The time limit passed first."""
+
+
 def listing(names: Iterable[object]) -> str:
     """Quote names for a message, cutting a long list short."""
     quoted = [repr(str(name)) for name in names]

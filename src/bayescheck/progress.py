@@ -1,14 +1,20 @@
 """Progress on standard error, for work that turns out to be long."""
 
 import sys
-import time
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 QUIET_SECONDS = 1.5
 
 _hidden = ContextVar("hidden", default=False)
+_drawing = threading.RLock()
 
 
 @contextmanager
@@ -23,36 +29,58 @@ def without_progress() -> Iterator[None]:
 
 @contextmanager
 def progress(
-    description: str, total: int | None = None, *, quiet_seconds: float = QUIET_SECONDS
+    description: str, total: int | None = None, *, quiet_seconds: float | None = None
 ) -> Iterator[Callable[..., None]]:
-    """Yield `advance(steps=1)`. Nothing is shown until the work has taken `quiet_seconds`."""
-    started = time.monotonic()
-    done = 0
-    show: Callable[[int], None] | None = None
-    with ExitStack() as stack:
-
-        def advance(steps: int = 1) -> None:
-            nonlocal done, show
-            done += steps
-            if show is None and not _hidden.get() and time.monotonic() - started >= quiet_seconds:
-                show = _open_display(description, total, stack)
-            if show is not None:
-                show(done)
-
-        advance(0)
-        yield advance
+    """Yield `advance(steps=1)`. The work is shown once it is long, even if it never advances."""
+    task = _Task(description, total)
+    delay = QUIET_SECONDS if quiet_seconds is None else quiet_seconds
+    timer = threading.Timer(delay, task.show)
+    timer.daemon = True
+    try:
+        if not _hidden.get():
+            timer.start() if delay else task.show()
+        yield task.advance
+    finally:
+        timer.cancel()
+        task.end()
 
 
-def _open_display(description: str, total: int | None, stack: ExitStack) -> Callable[[int], None]:
+class _Task:
+    def __init__(self, description: str, total: int | None) -> None:
+        self.description, self.total = description, total
+        self._done, self._is_over, self._cleanup = 0, False, ExitStack()
+        self._update: Callable[[], None] = lambda: None
+
+    def advance(self, steps: int = 1) -> None:
+        self._done += steps
+        self._update()
+
+    def show(self) -> None:
+        with _drawing:
+            if self._is_over or sys.stderr is None:
+                return
+            if not sys.stderr.isatty():
+                # A log file or a notebook gets one line rather than a bar that is redrawn.
+                print(f"{self.description} ...", file=sys.stderr, flush=True)
+                return
+            bars = _bars()
+            bar = bars.add_task(self.description, total=self.total, completed=self._done)
+            self._update = lambda: bars.update(bar, completed=self._done)
+            self._cleanup.callback(lambda: bars.tasks or bars.stop())
+            self._cleanup.callback(bars.remove_task, bar)
+            bars.start()
+
+    def end(self) -> None:
+        with _drawing:
+            self._is_over = True
+            self._cleanup.close()
+
+
+@cache
+def _bars() -> "Progress":
+    """One display for all the work in progress, since two would draw over each other."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        # A log file or a notebook gets one line rather than a bar that is redrawn.
-        print(f"{description} ...", file=sys.stderr, flush=True)
-        return lambda _: None
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task = stack.enter_context(bar).add_task(description, total=total)
-    return lambda done: bar.update(task, completed=done)
+    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
