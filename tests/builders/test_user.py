@@ -125,3 +125,11 @@ def test_discrete_parameters_and_unknown_names_are_refused(small):
         bc.compare(discrete)
     with pytest.raises(bc.InputError, match="Did you mean 'total'"):
         bc.compare(small[0], var_names=["totl"])
+
+
+def test_free_variables_that_were_not_chosen_are_kept_unreported(small):
+    fit = bc.fit(small[0], var_names=["total"], seed=1)
+    kept = fit.idata["working_posterior"]
+    assert list(fit.summary().index) == ["total"]
+    assert kept["effect"].dims == ("chain", "draw", "unit") and "mean" in kept
+    np.testing.assert_allclose(kept["effect"].sum("unit"), fit.idata["posterior"]["total"])

@@ -44,9 +44,9 @@ class UserTarget(Target):
                 f"{'is' if len(discrete) == 1 else 'are'} discrete. Marginalise discrete "
                 "parameters out of the model, for example with pm.Mixture."
             )
-        if self.layout.size > MOST_REPORTED:
+        if (shown := sum(v.size for v in self.layout.variables if v.reported)) > MOST_REPORTED:
             raise InputError(
-                f"This model has {self.layout.size:,} parameters and Deterministic values, above "
+                f"This model has {shown:,} parameters and Deterministic values, above "
                 f"the limit of {MOST_REPORTED:,}. Choose the ones that matter with var_names."
             )
         height = self._evaluate([self.model.logp()])[0]
@@ -58,7 +58,7 @@ class UserTarget(Target):
 
     @cached_property
     def _reported(self) -> dict[str, Tensor]:
-        """The variables to report, as functions of the unconstrained ones."""
+        """The variables to report, then the other free ones, which predictive draws need."""
         named = {v.name: v for v in (*self.model.free_RVs, *self.model.deterministics)}
         chosen = list(named if self.var_names is None else dict.fromkeys(self.var_names))
         for name in chosen:
@@ -66,6 +66,7 @@ class UserTarget(Target):
                 raise unknown("variable in var_names", name, named)
         if not chosen:
             raise InputError(f"var_names is empty. Choose from {listing(named)}.")
+        chosen += [rv.name for rv in self.model.free_RVs if rv.name not in chosen]
         tensors = [pt.as_tensor(named[name], allow_xtensor_conversion=True) for name in chosen]
         return dict(zip(chosen, self.model.replace_rvs_by_values(tensors), strict=True))
 
@@ -91,7 +92,9 @@ class UserTarget(Target):
                 dim = f"{name}_dim_{axis}" if dim is None or dim in coords else dim
                 labels = self.model.coords.get(dim)
                 coords[dim] = tuple(range(size) if labels is None else labels)
-            variables.append(Variable(name, coords))
+            variables.append(
+                Variable(name, coords, self.var_names is None or name in self.var_names)
+            )
         return Layout(tuple(variables))
 
     @cached_property
