@@ -29,13 +29,16 @@ class Blueprint:
     arrays: Mapping[str, Array]
     """float64 or int64."""
     start: Array
-    """A plausible point, from which a step of about `spread` in each coordinate is sensible."""
+    """The model's initial point. Some chains start within `spread` of it, whatever is found."""
     output_size: int
     finish: Callable[[Array], Array]
     """From outputs, one row a point, to values in the target's layout."""
     spread: Array | float = 1.0
     scatter: Callable[[int, np.random.Generator], Array] | None = None
-    """Starts as dispersed as the prior, to look for other modes. None where there is only one."""
+    """Draws of the prior, or points as dispersed, from which searches and tempering set out.
+
+    Rows that are not finite are ignored. None only where there is known to be one mode.
+    """
     smooth: bool = True
     """False where the density has kinks, so that a Hessian says little about its width."""
     conditional: int = 0
@@ -46,6 +49,13 @@ class Blueprint:
     """Cheap stand-ins for the arrays that only the likelihood reads, used to get outputs alone."""
     for_leapfrog: Mapping[str, Array] = field(default_factory=dict)
     """Stand-ins for NUTS alone, which may change the gradient but never the density."""
+    simplexes: tuple[Array, ...] = ()
+    """The places of each simplex's coordinates: its centred logs, all but the last."""
+
+    @property
+    def is_arbitrary(self) -> bool:
+        """Whether the graph is a user's own, of whose shape nothing is known."""
+        return self.structure is None
 
     def other_starts(self, count: int, rng: np.random.Generator) -> Array:
         """About `count` scattered starts, or none where there is only one mode."""
