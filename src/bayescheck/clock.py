@@ -21,6 +21,10 @@ _unwanted: ContextVar[threading.Event | None] = ContextVar("unwanted", default=N
 _left_behind: set[Future[Any]] = set()
 
 
+class _Unwanted(BaseException):
+    """Ends work that nobody waits for. Like Ctrl-C, it passes handlers that would try again."""
+
+
 @contextmanager
 def until(deadline: float | None) -> Iterator[None]:
     """Have `check_time` stop the block at `deadline`, a reading of `time.monotonic`."""
@@ -31,9 +35,14 @@ def until(deadline: float | None) -> Iterator[None]:
         _deadline.reset(token)
 
 
+def stop_if_unwanted() -> None:
+    if (unwanted := _unwanted.get()) is not None and unwanted.is_set():
+        raise _Unwanted
+
+
 def check_time() -> None:
-    deadline, unwanted = _deadline.get(), _unwanted.get()
-    if (deadline is not None and time.monotonic() > deadline) or (unwanted and unwanted.is_set()):
+    stop_if_unwanted()
+    if (deadline := _deadline.get()) is not None and time.monotonic() > deadline:
         raise OutOfTime("It reached the time limit before it had a result; raise the limit.")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bayescheck.clock import check_time, interruptible
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import Blueprint
 from bayescheck.cores import available_cores
@@ -34,13 +35,15 @@ class Density:
     """A blueprint's density, with its conditional coordinates integrated out."""
 
     def __init__(
-        self, blueprint: Blueprint, between_pieces: Callable[[], None] = lambda: None
+        self, blueprint: Blueprint, between_pieces: Callable[[], None] = check_time
     ) -> None:
         self.blueprint, self._between_pieces = blueprint, between_pieces
         self.size = len(blueprint.start)
         self.dimension = self.size - blueprint.conditional
-        self._kernel, self._loop = kernel_for(blueprint), batch_loop()
-        self._callbacks = nutpie_callbacks()
+        # Ctrl-C in the compiling thread would wait for LLVM, and be lost in one of its callbacks.
+        self._kernel, self._loop, self._callbacks = interruptible(
+            lambda: (kernel_for(blueprint), batch_loop(), nutpie_callbacks())
+        )
         self._whole = _Data(blueprint.arrays)
         self._lean = _Data({**self._whole.arrays, **blueprint.without_rows})
         self._leapfrog = _Data({**self._whole.arrays, **blueprint.for_leapfrog})

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from functools import cache, partial
 from itertools import batched
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
@@ -25,6 +26,8 @@ from bayescheck.progress import progress
 
 type Signature = tuple[tuple[str, str, int], ...]
 """Each array's name, dtype and number of dimensions."""
+
+_kernels_by_graph: WeakKeyDictionary[Graph, dict[Signature, Any]] = WeakKeyDictionary()
 
 SOURCE = """
 def kernel(size, point, gradient, output_size, outputs, table):
@@ -47,8 +50,12 @@ def kernel_for(blueprint: Blueprint) -> Any:
     signature = tuple((name, a.dtype.name, a.ndim) for name, a in sorted(blueprint.arrays.items()))
     if blueprint.structure is not None:
         return _kernel_by_structure(blueprint.graph, blueprint.structure, signature)
-    compiled = _compile_graph(blueprint.graph, None, signature)
-    return _wrap(lambda: compiled, signature, CACHED_SRC_FUNCTIONS.get(compiled.py_func))
+    kernels = _kernels_by_graph.setdefault(blueprint.graph, {})
+    if signature not in kernels:
+        compiled = _compile_graph(blueprint.graph, None, signature)
+        key = CACHED_SRC_FUNCTIONS.get(compiled.py_func)
+        kernels[signature] = _wrap(lambda: compiled, signature, key)
+    return kernels[signature]
 
 
 def array_table(arrays: Mapping[str, Array]) -> Array:
