@@ -1,5 +1,6 @@
 """The commands, and the exit status that each way of ending gets."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 
 from bayescheck.cli import calibrate, fitting, predicting, rank, suggesting
 from bayescheck.cli.output import BAD_INPUT, INTERRUPTED, NOT_TRUSTED, tell
+from bayescheck.clock import has_work_left_behind
 from bayescheck.errors import Failed, InputError, Unavailable
 
 COMMANDS = (
@@ -50,7 +52,20 @@ def _about(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is not None:
+        return _run(list(arguments))
+    try:
+        return _run(sys.argv[1:])
+    except SystemExit as ending:
+        if not has_work_left_behind():
+            raise
+        # An ordinary exit would wait for the LAPACK or LLVM call that was given up on.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(int(ending.code or 0))
+
+
+def _run(words: list[str]) -> None:
     try:
         # A report states the command that made it, and finds the words in the context.
         app(words, prog_name="bayescheck", obj={"words": words})

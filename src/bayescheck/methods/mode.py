@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import JointMode, Kinks, MarginalMode
 from bayescheck.core.estimate import Estimate
@@ -33,7 +34,7 @@ class MAP(Method):
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         problem = workspace.target.mode_problem()
         if isinstance(problem, MarginalMode):
-            peaks = _peaks(_with_gradients(problem, workspace), problem.starts, 1.0)
+            peaks = _peaks(_with_gradients(problem), problem.starts, 1.0)
             modes = [(height, problem.finish(point)) for height, point in peaks]
         else:
             modes = _joint_modes(problem, workspace, rng)
@@ -81,9 +82,9 @@ def _peaks(evaluate: Evaluate, starts: Array, spread: Array | float) -> list[tup
     return [(peak.height, peak.gaussian.mean) for peak in kept]
 
 
-def _with_gradients(problem: MarginalMode, workspace: Workspace) -> Evaluate:
+def _with_gradients(problem: MarginalMode) -> Evaluate:
     def height(point: Array) -> float:
-        workspace.check_time()
+        check_time()
         try:
             return float(problem.log_density(point))
         except (ArithmeticError, RuntimeError, ValueError):

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from bayescheck.assess.divergence import with_divergences
+from bayescheck.core.layout import Layout
 from bayescheck.core.study import Study
-from bayescheck.core.target import Target
-from bayescheck.core.verdict import Tolerances
+from bayescheck.core.target import Description, Target
+from bayescheck.core.verdict import Tolerances, Verdict
 from bayescheck.cores import single_threaded_blas
 from bayescheck.data import TableLike
-from bayescheck.errors import InputError
+from bayescheck.errors import InputError, OutOfTime
 from bayescheck.methods import NUTS, Exact
 from bayescheck.methods.supplied import Supplied
 from bayescheck.methods.terrain import DENSE_LIMIT
@@ -18,9 +19,12 @@ from bayescheck.workflow.choosing import Choice, MethodLike, choose
 from bayescheck.workflow.comparison import Comparison
 from bayescheck.workflow.fit import Fit
 from bayescheck.workflow.run import Attempt, Run, Settings, first_attempt
+from bayescheck.workflow.storage import StoredTarget
 from bayescheck.workflow.targets import make_target
 
 GIVEN_REFERENCE = "reference"
+USUAL_METHODS = ("exact", "nuts", "advi", "fullrank_advi")
+UNBOUND = StoredTarget(Layout(()), Description("A model that was not ready in time", {}, ()))
 
 
 def fit(
@@ -36,7 +40,10 @@ def fit(
 ) -> Fit:
     """Fit a model, a model file or a `pm.Model` by one method, and judge the result alone."""
     settings = Settings.of(seed, level, tolerances, time_limit)
-    target = make_target(model, data, var_names)
+    try:
+        target = make_target(model, data, var_names, settings.deadline)
+    except OutOfTime as reason:
+        return _unstarted(choose(method, UNBOUND).label, settings, reason)
     with single_threaded_blas():
         run, attempt = first_attempt(target, choose(method, target), settings, shared=False)
         found = run.to_fit(run.judged(attempt, None), noted=True)
@@ -64,7 +71,12 @@ def compare(
     seconds, for the whole comparison.
     """
     settings = Settings.of(seed, level, tolerances, time_limit)
-    target = make_target(model, data, var_names)
+    try:
+        target = make_target(model, data, var_names, settings.deadline)
+    except OutOfTime as reason:
+        labels = _plan(UNBOUND, methods, reference, fits or {})
+        results = {label: _unstarted(label, settings, reason) for label in labels}
+        return Comparison(UNBOUND, results, None, settings.seed, level, settings.tolerances)
     plan = _plan(target, methods, reference, fits or {})
     with single_threaded_blas():
         run, attempts, judge = _find_reference(target, plan, settings)
@@ -88,14 +100,19 @@ def compare(
     )
 
 
+def _unstarted(label: str, settings: Settings, reason: OutOfTime) -> Fit:
+    verdict = Verdict("failed", str(reason))
+    return Fit(label, UNBOUND, None, verdict, 0.0, settings.seed, settings.level)
+
+
 def _plan(
     target: Target, methods: Sequence[MethodLike] | None, reference: Any, fits: Mapping[str, Any]
 ) -> dict[str, Choice]:
     if isinstance(methods, str):
         methods = [name.strip() for name in methods.split(",") if name.strip()]
     if methods is None:
-        fullrank = choose("fullrank_advi", target, max_parameters=DENSE_LIMIT)
-        methods = ["exact", "nuts", "advi", fullrank]
+        *others, fullrank = USUAL_METHODS
+        methods = [*others, choose(fullrank, target, max_parameters=DENSE_LIMIT)]
     given = {} if reference is None else {GIVEN_REFERENCE: reference}
     supplied = [
         Supplied(title=str(title), tree=getattr(tree, "idata", tree))

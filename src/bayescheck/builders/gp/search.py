@@ -9,6 +9,7 @@ from scipy import optimize
 from bayescheck.builders.gp.marginal import Marginal, Pseudo
 from bayescheck.builders.gp.observations import Observations
 from bayescheck.builders.gp.process import Process
+from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array, Json
 from bayescheck.errors import InputError
 
@@ -50,6 +51,7 @@ class Surface:
         with np.errstate(all="ignore"):
             heights = process.log_prior(free, jacobian=self.jacobian)
             for at, scalars in enumerate(process.constrain(free)):
+                check_time()
                 likelihood, self.near = self.marginal.log_likelihood(scalars, self.near)
                 heights[at] += likelihood
         return np.where(np.isfinite(heights), heights, -np.inf)
