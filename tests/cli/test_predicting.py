@@ -40,12 +40,13 @@ def test_predict_writes_the_librarys_table_wherever_it_is_sent(run, fit, folder)
 
 def test_a_late_error_leaves_no_partial_table(run, fit, folder):
     (folder / "new.csv").write_text("x,rater\n1,r0\n2,r1\n3,r1\n4,r9\n")
-    (folder / "out.csv").write_text("earlier")
+    run("predict fit.nc --out out.csv")
+    earlier = (folder / "out.csv").read_text()
     for more in [], ["--out", "out.csv"]:
         ran = run("predict fit.nc --data new.csv", *more)
         assert (ran.status, ran.out) == (2, "")
         assert "'r9'" in ran.err
-    assert (folder / "out.csv").read_text() == "earlier"
+    assert (folder / "out.csv").read_text() == earlier
 
 
 @pytest.mark.parametrize("words", ["predict fit.nc", "effects fit.nc --of x"])

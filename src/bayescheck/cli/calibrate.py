@@ -1,20 +1,19 @@
 """`calibrate`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Context, Option
 
 from bayescheck.cli import options
+from bayescheck.cli.destinations import announce, require_report
 from bayescheck.cli.fitting import REPORTS
 from bayescheck.cli.models import name_model
 from bayescheck.cli.output import (
+    command_line,
     exit_if_strict,
-    require_writable,
     show,
     show_json,
-    tell,
     tell_notes,
     working,
 )
@@ -26,6 +25,7 @@ def calibrate(
     data: options.Data = None,
     formula: options.Formula = None,
     family: options.Family = None,
+    encoding: options.Encoding = None,
     method: Annotated[
         str, Option("--method", metavar="NAME", help="Such as exact, nuts or advi.")
     ] = "auto",
@@ -38,6 +38,7 @@ def calibrate(
     ] = None,
     no_report: Annotated[bool, Option("--no-report", help="Write no report.")] = False,
     var_names: options.VarNames = None,
+    force: options.Force = False,
     seed: options.Seed = None,
     level: options.Level = None,
     json: options.Json = False,
@@ -50,9 +51,9 @@ def calibrate(
         import bayescheck as bc
         from bayescheck.report.calibration_summary import render
 
-        named = name_model(model, data, formula, family)
+        named = name_model(model, data, formula, family, encoding)
         folder = None if no_report else out or REPORTS / f"{named.stem}-calibration"
-        require_writable(folder, folder=True)
+        require_report(folder, named.inputs, force)
         result = bc.calibrate(
             named.model,
             named.data,
@@ -64,18 +65,13 @@ def calibrate(
             var_names=options.listed(var_names),
         )
     if folder is not None:
-        words = [
-            "bayescheck",
-            *context.obj["words"],
-            *["--seed", str(result.seed)] * (seed is None),
-        ]
         with working():
-            result.report(folder, command=shlex.join(words))
+            result.report(folder, command=command_line(context, seed, result.seed))
     if json:
         show_json(result.to_json())
     else:
         show(render(result, notes=False))
     tell_notes(result.notes)
     if folder is not None:
-        tell(f"Wrote {folder / 'report.html'}")
+        announce(folder / "report.html")
     exit_if_strict(strict, [result.verdict])

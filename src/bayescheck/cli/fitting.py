@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Option
 
 from bayescheck.cli import options
+from bayescheck.cli.destinations import announce, require_file, require_report
 from bayescheck.cli.models import name_model
 from bayescheck.cli.output import (
     command_line,
     exit_if_strict,
-    require_writable,
     show,
     show_json,
     tell,
@@ -19,6 +19,7 @@ from bayescheck.cli.output import (
     working,
 )
 from bayescheck.errors import InputError
+from bayescheck.files import SAVED_FIT, resolved
 
 if TYPE_CHECKING:
     from bayescheck.core.study import Study
@@ -32,6 +33,7 @@ def compare(
     data: options.Data = None,
     formula: options.Formula = None,
     family: options.Family = None,
+    encoding: options.Encoding = None,
     methods: Annotated[
         str | None,
         Option("--methods", metavar="a,b", help="By default exact,nuts,advi,fullrank_advi."),
@@ -51,6 +53,7 @@ def compare(
         Option("--grade", metavar="FILE.nc", help="Grade these saved draws too. Repeatable."),
     ] = None,
     tolerances: options.Tolerances = None,
+    force: options.Force = False,
     seed: options.Seed = None,
     level: options.Level = None,
     json: options.Json = False,
@@ -67,11 +70,13 @@ def compare(
     with working():
         import bayescheck as bc
         from bayescheck.workflow.netcdf import read_tree
+        from bayescheck.workflow.verbs import USUAL_METHODS
 
-        named = name_model(model, data, formula, family)
+        named = name_model(model, data, formula, family, encoding)
         folder = None if no_report else out or REPORTS / named.stem
-        require_writable(folder, folder=True)
         _require_outside(folder, [reference, *graded.values()])
+        labels = [*(options.listed(methods) or USUAL_METHODS), *graded]
+        require_report(folder, named.inputs, force, [f"{label}.nc" for label in labels])
         comparison = bc.compare(
             named.model,
             named.data,
@@ -86,10 +91,13 @@ def compare(
         )
     if folder is not None:
         with working():
-            comparison.report(folder, command=command_line(context, seed, comparison.seed))
+            comparison.report(
+                folder, command=command_line(context, seed, comparison.seed), force=force
+            )
     _present(comparison, json)
     if folder is not None:
-        tell(f"Wrote {folder / 'report.html'}")
+        saved = None if comparison.best is None else comparison.target
+        announce(folder / "report.html", saved, "The .nc files beside it hold")
     exit_if_strict(strict, [result.verdict for result in comparison.results.values()])
 
 
@@ -98,6 +106,7 @@ def fit(
     data: options.Data = None,
     formula: options.Formula = None,
     family: options.Family = None,
+    encoding: options.Encoding = None,
     method: Annotated[
         str, Option("--method", metavar="NAME", help="Such as exact, nuts, advi or map.")
     ] = "auto",
@@ -106,6 +115,7 @@ def fit(
     ] = None,
     var_names: options.VarNames = None,
     tolerances: options.Tolerances = None,
+    force: options.Force = False,
     seed: options.Seed = None,
     level: options.Level = None,
     json: options.Json = False,
@@ -117,8 +127,8 @@ def fit(
         import bayescheck as bc
         from bayescheck.core.study import Study
 
-        named = name_model(model, data, formula, family)
-        require_writable(out, *named.inputs)
+        named = name_model(model, data, formula, family, encoding)
+        require_file(out, SAVED_FIT, named.inputs, force)
         result = bc.fit(
             named.model,
             named.data,
@@ -133,8 +143,10 @@ def fit(
     if out is not None and is_saved:
         result.save(out)
     _present(Study.of(result), json)
-    if out is not None:
-        tell(f"Wrote {out}" if is_saved else f"Error: there is no result, so {out} is not written.")
+    if is_saved:
+        announce(out, result.target)
+    elif out is not None:
+        tell(f"Error: there is no result, so {out} is not written.")
     # A script that goes on to read the file must not take an earlier one for this run's.
     exit_if_strict(strict or (out is not None and not is_saved), [result.verdict])
 
@@ -152,7 +164,7 @@ def _present(study: "Study", json: bool) -> None:
 
 def _require_outside(folder: Path | None, saved_draws: Sequence[Path | None]) -> None:
     for path in saved_draws:
-        if folder is not None and path is not None and path.resolve().parent == folder.resolve():
+        if folder is not None and path is not None and resolved(path).parent == resolved(folder):
             raise InputError(
                 f"A report in {folder} could overwrite {path}. Give another --out, or --no-report."
             )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bayescheck.errors import InputError, unknown
+from bayescheck.files import expanded
 
 _PYTHON = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?")
 
@@ -25,29 +26,34 @@ class Named:
 
 
 def name_model(
-    argument: str | None, data: Path | None, formula: str | None = None, family: str | None = None
+    argument: str | None,
+    data: Path | None,
+    formula: str | None,
+    family: str | None,
+    encoding: str | None,
 ) -> Named:
-    """`--formula` and `--family` take the place of the model's own."""
+    """`--formula`, `--family` and `--encoding` take the place of the model's own."""
     import bayescheck as bc
     from bayescheck.core.model import Model
 
-    changes: dict[str, Any] = {
-        key: text for key, text in (("formula", formula), ("family", family)) if text is not None
-    }
+    given = {"formula": formula, "family": family, "encoding": encoding}
+    changes: dict[str, Any] = {key: text for key, text in given.items() if text is not None}
+    # A shell leaves the `~` in `--data=~/table.csv` as it is, and the user's function may too.
+    data = None if data is None else expanded(data)
     if argument is None:
         if formula is None or data is None:
             raise InputError('Name a model file, or give both --formula "y ~ x" and --data FILE.')
         return Named(bc.Regression(**changes), data, data.stem, (data,))
     passed = data
     if python := _PYTHON.fullmatch(argument):
-        file = Path(python["file"])
+        file = expanded(python["file"])
         model, passed = _run_python(file, python["name"], data)
     else:
         file = Path(argument)
         model = bc.read_model(file)
     if not isinstance(model, Model):
         if changes:
-            raise InputError("--formula and --family are for a declared model, not a PyMC model.")
+            raise InputError(f"--{next(iter(changes))} is for a declared model, not a PyMC model.")
         return Named(model, passed, file.stem, (file, data))
     model = model.but(**changes) if changes else model
     return Named(model, data, file.stem, (file, data, model.data))

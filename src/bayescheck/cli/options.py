@@ -45,7 +45,17 @@ ModelFile = Annotated[
 FitFile = Annotated[Path, Argument(metavar="FIT.nc", help="A fit saved by `fit --out`.")]
 Data = Annotated[
     Path | None,
-    Option("--data", metavar="FILE", help="The table: CSV, TSV, Parquet or xlsx."),
+    Option(
+        "--data", metavar="FILE", help="The table: CSV, TSV, Parquet, xlsx, Stata, SPSS or SAS."
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    Option("--encoding", metavar="NAME", help="That of a text table, such as cp932."),
+]
+Force = Annotated[
+    bool,
+    Option("--force", help="Replace files that bayescheck did not write, though never an input."),
 ]
 Formula = Annotated[
     str | None,

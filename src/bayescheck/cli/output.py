@@ -1,4 +1,4 @@
-"""What a command writes, where it may write, and how it ends."""
+"""What a command prints, and how it ends."""
 
 import _thread
 import json
@@ -10,7 +10,6 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 from typing import TextIO
 
 import typer
@@ -116,23 +115,3 @@ def exit_if_strict(strict: bool, verdicts: Iterable[str]) -> None:
     given = set(verdicts) - {"unavailable"}
     if strict and (not given or given - {"trusted", "point"}):
         raise typer.Exit(NOT_TRUSTED)
-
-
-def require_writable(out: Path | None, *inputs: Path | None, folder: bool = False) -> None:
-    """Refuse, before any work, a destination that cannot be written or that is also read."""
-    from tempfile import TemporaryFile
-
-    if out is None:
-        return
-    try:
-        if out.exists() and not (out.is_dir() if folder else out.is_file()):
-            raise InputError(f"{out} is not a {'folder' if folder else 'file'}. Give another name.")
-        for source in inputs:
-            if source is not None and source.exists() and out.exists() and out.samefile(source):
-                raise InputError(f"Writing {out} would overwrite an input. Give another name.")
-        inside = out.absolute() if folder else out.absolute().parent
-        TemporaryFile(
-            dir=next(place for place in (inside, *inside.parents) if place.exists())
-        ).close()
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Give another name.") from error

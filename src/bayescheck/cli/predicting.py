@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 from typer import Option
 
 from bayescheck.cli import options
+from bayescheck.cli.destinations import announce, require_table_and_figure
 from bayescheck.cli.output import (
     as_json,
     exit_if_strict,
-    require_writable,
     show,
     show_json,
     standard_output,
-    tell,
     tell_notes,
     working,
 )
@@ -48,6 +47,7 @@ def predict(
         Path | None,
         Option("--data", metavar="FILE", help="The new rows. Without it, the training rows."),
     ] = None,
+    encoding: options.Encoding = None,
     horizon: Annotated[
         int | None,
         Option("--horizon", metavar="N", help="Continue a date or evenly spaced input by N steps."),
@@ -56,6 +56,7 @@ def predict(
     plot: Annotated[
         Path | None, Option("--plot", metavar="FILE", help="Draw the forecast: PNG, SVG or PDF.")
     ] = None,
+    force: options.Force = False,
     seed: options.Seed = None,
     level: options.Level = None,
     json: options.Json = False,
@@ -67,16 +68,18 @@ def predict(
         raise InputError("Give --data or --horizon, not both: each says which rows to predict.")
     if plot is not None and horizon is None:
         raise InputError("--plot draws a forecast, so it needs --horizon.")
-    for destination in out, plot:
-        require_writable(destination, fit_file, data)
+    if encoding is not None and data is None:
+        raise InputError("--encoding is that of the new rows, so it needs --data.")
+    require_table_and_figure(out, plot, [fit_file, data], force)
     with whole_or_nothing(out) as file, working(time_limit):
         import bayescheck as bc
+        from bayescheck.data import open_table
         from bayescheck.predict import Prediction, write_csv
 
         fit = bc.load(fit_file)
         prediction = Prediction(fit, level)
         if horizon is None:
-            chunks = prediction.chunks(data)
+            chunks = prediction.chunks(open_table(data, encoding) if data and encoding else data)
         else:
             future = fit.future_rows(horizon)
             if plot is not None:
@@ -91,7 +94,8 @@ def predict(
     if json and out is not None:
         show_json(prediction.to_json())
     tell_notes(prediction.notes)
-    tell(*(f"Wrote {path}" for path in (out, plot) if path is not None))
+    announce(out)
+    announce(plot, fit.target, "It may show")
     exit_if_strict(strict, [fit.verdict])
 
 
@@ -111,6 +115,7 @@ def effects(
     plot: Annotated[
         Path | None, Option("--plot", metavar="FILE", help="Draw a figure: PNG, SVG or PDF.")
     ] = None,
+    force: options.Force = False,
     seed: options.Seed = None,
     level: options.Level = None,
     json: options.Json = False,
@@ -118,27 +123,23 @@ def effects(
     time_limit: options.TimeLimit = None,
 ) -> None:
     """Compare average predictions between a predictor's values."""
-    for destination in out, plot:
-        require_writable(destination, fit_file)
+    require_table_and_figure(out, plot, [fit_file], force)
     with working(time_limit):
         import bayescheck as bc
 
-        if plot is not None:
-            from bayescheck.report.prediction_plots import require_figure_path
-
-            require_figure_path(plot)
         fit, values = bc.load(fit_file), options.listed(at)
         found = fit.effects(of, at=values, baseline=baseline, best=best, level=level, seed=seed)
     if out is not None:
-        found.to_csv(out)
+        found.to_csv(out, force=force)
     if plot is not None:
-        found.plot(plot)
+        found.plot(plot, force=force)
     if json:
         show_json(found.to_json())
     else:
         show(found.tables())
     tell_notes(found.notes)
-    tell(*(f"Wrote {path}" for path in (out, plot) if path is not None))
+    announce(out)
+    announce(plot)
     exit_if_strict(strict, [fit.verdict])
 
 

@@ -6,13 +6,12 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from bayescheck.cli import options
+from bayescheck.cli.destinations import announce, require_report
 from bayescheck.cli.output import (
     command_line,
     exit_if_strict,
-    require_writable,
     show,
     show_json,
-    tell,
     tell_notes,
     working,
 )
@@ -24,6 +23,7 @@ def rank(
     context: Context,
     models: Annotated[list[Path], Argument(metavar="MODEL.toml ...", help="The model files.")],
     data: options.Data = None,
+    encoding: options.Encoding = None,
     validation: Annotated[
         str, Option("--validation", metavar="NAME", help="loo, kfold, split, bootstrap or rolling.")
     ] = "loo",
@@ -45,6 +45,7 @@ def rank(
         Option("--out", metavar="DIR", help="The report's folder; by default reports/ranking."),
     ] = None,
     no_report: Annotated[bool, Option("--no-report", help="Write no report.")] = False,
+    force: options.Force = False,
     seed: options.Seed = None,
     level: options.Level = None,
     json: options.Json = False,
@@ -54,14 +55,19 @@ def rank(
     """Order models by how well they predict held-out rows, and write a report."""
     options.require_report_for(out, no_report)
     folder = None if no_report else out or USUAL_FOLDER
-    require_writable(folder, folder=True)
     with working():
         import bayescheck as bc
+        from bayescheck.data import open_table
         from bayescheck.report.ranking import render
+        from bayescheck.workflow.ranking import _by_name
 
+        declared = {name: bc.read_model(path) for name, path in _by_name(models).items()}
+        require_report(folder, [*models, data, *(m.data for m in declared.values())], force)
+        if encoding is not None:
+            declared = {name: model.but(encoding=encoding) for name, model in declared.items()}
         ranking = bc.rank(
-            models,
-            data,
+            declared,
+            open_table(data, encoding) if data and encoding else data,
             validation=validation,
             folds=folds,
             by=by,
@@ -79,7 +85,7 @@ def rank(
         show(render(ranking, notes=False))
     tell_notes(ranking.notes)
     if folder is not None:
-        tell(f"Wrote {folder / 'report.html'}")
+        announce(folder / "report.html")
     # A model without a score leaves the ranking incomplete, even if no method applied to it.
     exit_if_strict(
         strict, ["failed" if model.scores is None else model.verdict for model in ranking.models]

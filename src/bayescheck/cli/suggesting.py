@@ -5,9 +5,12 @@ from typing import Annotated
 from typer import Option
 
 from bayescheck.cli import options
-from bayescheck.cli.output import exit_if_strict, require_writable, show_json, tell_notes, working
+from bayescheck.cli.destinations import announce, require_file
+from bayescheck.cli.output import exit_if_strict, show_json, tell_notes, working
 from bayescheck.cli.predicting import CsvFile, whole_or_nothing
 from bayescheck.errors import InputError
+from bayescheck.files import RESULT_TABLE
+from bayescheck.progress import progress
 
 
 def suggest(
@@ -28,6 +31,7 @@ def suggest(
     ] = "expected_improvement",
     count: Annotated[int, Option("--count", metavar="N", help="How many experiments.")] = 1,
     out: CsvFile = None,
+    force: options.Force = False,
     seed: options.Seed = None,
     level: options.Level = None,
     json: options.Json = False,
@@ -35,14 +39,15 @@ def suggest(
     time_limit: options.TimeLimit = None,
 ) -> None:
     """Suggest the next experiment from a saved fit, as CSV."""
-    require_writable(out, fit_file)
+    require_file(out, RESULT_TABLE, [fit_file], force)
     stated, goal = dict(map(_read_bounds, bounds or ())), "minimise" if minimise else "maximise"
     with whole_or_nothing(out) as file, working(time_limit):
         import bayescheck as bc
         from bayescheck.predict import write_csv
 
         fit = bc.load(fit_file)
-        table = fit.suggest(stated, goal=goal, by=by, count=count, level=level, seed=seed)
+        with progress("Searching for the next experiment"):
+            table = fit.suggest(stated, goal=goal, by=by, count=count, level=level, seed=seed)
         if out is not None or not json:
             write_csv([table], file)
     notes = table.attrs["notes"]
@@ -50,6 +55,7 @@ def suggest(
         rows = table.astype(dict.fromkeys(table.select_dtypes("datetime"), str)).to_dict("records")
         show_json({"format": 1, "goal": goal, "suggestions": rows, "notes": notes})
     tell_notes(notes)
+    announce(out)
     exit_if_strict(strict, [fit.verdict])
 
 

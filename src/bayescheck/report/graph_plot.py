@@ -10,12 +10,10 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
 from bayescheck.core.target import Node
-from bayescheck.files import replacing
 from bayescheck.report.colours import GREY, INK
 from bayescheck.report.notebook_figure import NotebookFigure
-from bayescheck.report.prediction_plots import require_figure_path
+from bayescheck.report.prediction_plots import drawn
 from bayescheck.report.sheet import short
-from bayescheck.report.style import styled
 
 type Place = str | tuple[str, int]
 """A node, or the point at which a node's arrows pass through a later layer."""
@@ -32,11 +30,13 @@ LOOKS = {
 
 
 def plot_graph(
-    nodes: Sequence[Node], parents_first: Sequence[str], path: str | os.PathLike[str] | None
+    nodes: Sequence[Node],
+    parents_first: Sequence[str],
+    path: str | os.PathLike[str] | None,
+    *,
+    force: bool = False,
 ) -> Figure:
     """Of a large graph, only the nodes nearest to its outcomes."""
-    if path is not None:
-        require_figure_path(path)
     by_name = {node.name: node for node in nodes}
     depth = dict.fromkeys(by_name, 0)
     for name in reversed(parents_first):
@@ -45,12 +45,7 @@ def plot_graph(
     kept = sorted(by_name, key=lambda name: (by_name[name].role != "observed", depth[name]))
     shown = {name: by_name[name] for name in by_name if name in kept[:MOST_NODES]}
     layers, links = _layers(shown, depth)
-    with styled():
-        figure = _draw(shown, layers, links)
-        if path is not None:
-            with replacing(path) as scratch:
-                figure.savefig(scratch, dpi=150)
-    return figure
+    return drawn(lambda: _draw(shown, layers, links), path, force=force)
 
 
 def _layers(

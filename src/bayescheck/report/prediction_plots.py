@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayescheck.errors import InputError
-from bayescheck.files import replacing
+from bayescheck.files import FIGURE, FIGURE_CREATOR, destination, replacing
 from bayescheck.predict import Band, EffectEstimates
 from bayescheck.predict.settings import spelled
 from bayescheck.report.colours import COLOURS as METHOD_COLOURS
@@ -33,30 +33,36 @@ def require_figure_path(path: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot tell what to draw in {path}. End it with .png, .svg or .pdf.")
 
 
-def plot_band(band: Band, path: Destination = None) -> Figure:
+def plot_band(band: Band, path: Destination = None, *, force: bool = False) -> Figure:
     def draw() -> Figure:
         figure = NotebookFigure(figsize=(7.5, 4.6), layout="constrained")
         draw_band(axes := figure.subplots(), band)
         _legend(figure, axes, "outside lower center")
         return figure
 
-    return _made(draw, path)
+    return drawn(draw, path, force=force)
 
 
-def plot_effects(effects: EffectEstimates, path: Destination = None) -> Figure:
-    return _made(lambda: _effects_figure(effects), path)
+def plot_effects(
+    effects: EffectEstimates, path: Destination = None, *, force: bool = False
+) -> Figure:
+    return drawn(lambda: _effects_figure(effects), path, force=force)
 
 
-def _made(draw: Callable[[], Figure], path: Destination) -> Figure:
+def drawn(draw: Callable[[], Figure], path: Destination, *, force: bool) -> Figure:
+    """The figure in our style, saved if there is a path."""
     if path is not None:
         require_figure_path(path)
+        target, ending = destination(path, FIGURE, force=force), Path(path).suffix[1:]
     with styled():
         figure = draw()
         # Tick labels are made when first drawn, and take the settings in force then.
         figure.draw_without_rendering()
         if path is not None:
-            with replacing(path) as scratch:
-                figure.savefig(scratch, dpi=150)
+            with replacing(target) as scratch:
+                figure.savefig(
+                    scratch, format=ending, dpi=150, metadata={"Creator": FIGURE_CREATOR}
+                )
     return figure
 
 

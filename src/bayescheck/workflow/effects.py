@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from bayescheck.core.arrays import Json
-from bayescheck.files import replacing
+from bayescheck.files import RESULT_TABLE, destination, replacing
 from bayescheck.predict import EffectEstimates, write_csv
 from bayescheck.predict.settings import spelled
 from bayescheck.report.summary import FORMAT, plain_data
@@ -25,15 +25,17 @@ class Effects(Printable, EffectEstimates):
         """One row for each value of the predictor."""
         return self.frame.copy()
 
-    def to_csv(self, path: str | os.PathLike[str]) -> None:
-        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    def to_csv(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Without `force`, it replaces only an earlier table of results."""
+        target = destination(path, RESULT_TABLE, force=force)
+        with replacing(target) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             write_csv([self.frame.reset_index(allow_duplicates=True)], file)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> "Figure":
         """A forest for levels, a curve for numbers. `path` ends in .png, .svg or .pdf."""
         from bayescheck.report.prediction_plots import plot_effects
 
-        return plot_effects(self, path)
+        return plot_effects(self, path, force=force)
 
     def to_json(self) -> Json:
         keys = ("class", "value")[-self.frame.index.nlevels :]

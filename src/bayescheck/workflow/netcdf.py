@@ -1,10 +1,11 @@
 """Reading a netCDF file that may have come from anyone."""
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bayescheck.errors import InputError
+from bayescheck.files import resolved
+from bayescheck.progress import progress
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -19,7 +20,7 @@ def read_tree(path: str | os.PathLike[str]) -> "xr.DataTree":
     import xarray as xr
 
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with resolved(path).open("rb") as file, progress("Reading the saved draws"):
             # Decoding and indexing read values, so sizes are taken without either.
             with xr.open_datatree(
                 file,
