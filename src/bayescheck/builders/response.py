@@ -130,9 +130,13 @@ class Response:
         return cls(FAMILIES[model.family], name, classes, model.trials, model.offset)
 
     @property
+    def has_classes(self) -> bool:
+        return self.family.support == "classes"
+
+    @property
     def width(self) -> int:
         """How many linear predictors a row has."""
-        return len(self.classes) - 1 if self.family.support == "classes" else 1
+        return len(self.classes) - 1 if self.has_classes else 1
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -182,11 +186,32 @@ class Response:
         return y
 
     def centre(self, y: Array, rows: pd.DataFrame) -> float:
-        """Where the linear predictor lies, less any offset, for a family with a link."""
+        return float(self.centres(y, rows).mean())
+
+    def centres(self, y: Array, rows: pd.DataFrame) -> Array:
+        """Where each linear predictor lies, less any offset, for a family with a link.
+
+        Half an event is added to each side, so that the centre is finite when there is none.
+        """
         offsets = self.offsets(rows)
         if self.family.link == "log":
-            return float(np.log(y.sum() + 0.5) - np.logaddexp.reduce(offsets))
-        return 0.0 - float(offsets.mean())
+            return np.log([y.sum() + 0.5]) - np.logaddexp.reduce(offsets)
+        trials = self.given(rows).get("trials", np.ones(len(y)))
+        counts = np.array([(trials - y).sum(), y.sum()])
+        if self.family.support == "classes":
+            counts = np.bincount(y.astype(int), minlength=len(self.classes))
+        return np.log((counts[1:] + 0.5) / (counts[0] + 0.5)) - np.average(offsets, weights=trials)
+
+    def noise(self, centres: Array, rows: pd.DataFrame) -> float:
+        """The sd of normal noise on η that would tell as much as an average row, at the centres."""
+        eta = np.squeeze(centres + self.offsets(rows)[:, None], axis=() if self.has_classes else 1)
+        typical = {
+            name: as_prior(prior).quantile(0.5)
+            for name, prior in self.family.default_priors.items()
+        }
+        information = self.family.information(eta, **typical, **self.given(rows))
+        own = np.diagonal(information, axis1=1, axis2=2) if self.has_classes else information
+        return float(np.mean(own)) ** -0.5
 
     def auxiliary(self, stated: Mapping[str, Prior], unit: float) -> tuple[Parameter, ...]:
         """The family's own parameters, under stated or default priors.

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import sqrt
+from math import hypot, sqrt
 
 import numpy as np
 
+from bayescheck.builders.regression.centring import Centring
 from bayescheck.builders.regression.prior import LinearPrior
-from bayescheck.builders.regression.ties import Tie
+from bayescheck.builders.regression.ties import RELATIVE_SCALE, Tie
 from bayescheck.builders.response import Response
-from bayescheck.core.arrays import Array
 from bayescheck.core.priors import HORSESHOE, Parameter, Prior, make_prior, require_support
 from bayescheck.data import Design, GroupTerm
 from bayescheck.errors import InputError, unknown
@@ -18,8 +18,6 @@ from bayescheck.errors import InputError, unknown
 WIDTH = 2.5
 # Conjugate widths count in sigmas, and the noise can be far below the outcome's spread.
 CONJUGATE_WIDTH = 100.0
-# A spread this small beside a column's size is rounding error.
-ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -37,21 +35,16 @@ class Scales:
     """The table as default priors see it. Without an intercept, spreads are taken about zero."""
 
     rows: int
-    means: Array
-    spreads: Array
+    columns: Centring
     centre: float
+    """Of the outcome, on the scale of the linear predictor."""
     unit: float
+    centre_spread: float
+    """How far the classes' log odds lie from that one centre."""
+    noise: float
+    """The sd of a row's noise on that scale, for a family with no sigma to learn it."""
     slope_spreads: Mapping[str, float]
     """By the key of each group sd."""
-
-
-def column_scales(matrix: Array, rows: int, centred: bool) -> tuple[Array, Array]:
-    """Means and spreads of all columns but the first of [1, ...], or of its triangular factor."""
-    ones, columns = matrix[:, 0], matrix[:, 1:]
-    means = ones @ columns / rows if centred else np.zeros(columns.shape[1])
-    deviations = columns - np.outer(ones, means)
-    spreads = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / rows)
-    return means, np.where(spreads > ROUNDING * np.abs(means), spreads, 0.0)
 
 
 def group_sd_labels(group: GroupTerm) -> list[str]:
@@ -74,18 +67,31 @@ def settle_priors(
         return CONJUGATE_WIDTH if conjugate else WIDTH * response.require_spread(unit)
 
     def spread(at: int) -> float:
-        if scales.spreads[at] == 0:
+        if scales.columns.spreads[at] == 0:
             raise InputError(
                 f"The predictor {design.labels[at]!r} has the same value in every row, so it says "
                 f"nothing and no prior can be scaled to it. Remove it, or state "
                 f'"coef[{design.labels[at]}]".'
             )
-        return float(scales.spreads[at])
+        return float(scales.columns.spreads[at])
+
+    def level() -> Prior:
+        # This width pulls the count of any class by a tenth of a row at most.
+        return make_prior("Normal", scales.centre, hypot(width(), 2 * scales.centre_spread))
+
+    owns = [
+        stated.get(f"coef[{label}]") or stated.get(f"coef[{term}]")
+        for label, term in zip(design.labels, design.term_of, strict=True)
+    ]
+    on_raw_columns = shrinkage.penalty is not None or (common is not None and tie != "horseshoe")
+    is_default = [own is None and not on_raw_columns for own in owns]
+    anchors = set(scales.columns.anchors)
 
     def coefficient(at: int) -> tuple[Prior, bool]:
-        own = stated.get(f"coef[{design.labels[at]}]") or stated.get(f"coef[{design.term_of[at]}]")
-        if own is not None:
+        if (own := owns[at]) is not None:
             return own, conjugate
+        if is_default[at] and at in anchors:
+            return level(), conjugate
         if tie in ("scale", "horseshoe"):
             distribution = "Normal" if tie == "horseshoe" else shrinkage.distribution
             return make_prior(str(distribution), 0, 1 / spread(at)), True
@@ -102,7 +108,7 @@ def settle_priors(
     elif shrinkage.penalty is not None:
         intercept = make_prior("Flat")
     else:
-        intercept = make_prior("Normal", scales.centre, width())
+        intercept = level()
     pairs = [(intercept, conjugate), *map(coefficient, range(len(design.labels)))]
     if conjugate:
         _check_conjugate([prior for prior, _ in pairs], response)
@@ -121,7 +127,9 @@ def settle_priors(
         scalars += _horseshoe(common, stated, len(design.labels), scales, response)
     scalars += [positive(key, spread) for key, spread in scales.slope_spreads.items()]
     tied = tuple(is_tied and prior.row.width is not None for prior, is_tied in pairs)
-    centre = np.zeros_like(scales.means) if "intercept" in stated else scales.means
+    means, shear = scales.columns.means, scales.columns.shear.tocoo()
+    centre = np.zeros_like(means) if "intercept" in stated else means
+    entries = zip(shear.row.tolist(), shear.col.tolist(), shear.data.tolist(), strict=True)
     if tie in ("scale", "horseshoe") and not any(tied):
         raise InputError("There is no coefficient to shrink. Add predictors, or use Regression.")
     return LinearPrior(
@@ -131,6 +139,7 @@ def settle_priors(
         tie if any(tied) else None,
         tied,
         unit or 1.0,
+        tuple(entry for entry in entries if is_default[entry[0]]),
     )
 
 
@@ -188,7 +197,10 @@ def _check_conjugate(priors: list[Prior], response: Response) -> None:
 def _horseshoe(
     horseshoe: Prior, stated: Mapping[str, Prior], count: int, scales: Scales, response: Response
 ) -> list[Parameter]:
-    """The global scale is half-Cauchy with width (nonzero / zero coefficients) · unit / √rows."""
+    """The global scale is half-Cauchy with width (nonzero / zero coefficients) · σ / √rows.
+
+    That is the choice of Piironen and Vehtari (2017), under which `nonzero` holds at any R².
+    """
     nonzero, slab, slab_nu = horseshoe.values
     share = nonzero if nonzero < 1 else nonzero / count
     if share >= 1:
@@ -197,11 +209,12 @@ def _horseshoe(
             f"coefficients, but is {nonzero:g}."
         )
     unit = response.require_spread(scales.unit)
-    scale = stated.get("scale") or make_prior(
-        "HalfCauchy", share / (1 - share) * unit / sqrt(scales.rows)
-    )
+    width = share / (1 - share) / sqrt(scales.rows)
+    if "scale" in stated:
+        scale = Parameter("scale", require_support("scale", stated["scale"], 0))
+    elif "sigma" in response.family.auxiliary:
+        scale = Parameter(RELATIVE_SCALE, make_prior("HalfCauchy", width))
+    else:
+        scale = Parameter("scale", make_prior("HalfCauchy", width * scales.noise))
     slab_prior = make_prior("InverseGamma", slab_nu / 2, slab_nu / 2 * (slab * unit) ** 2)
-    return [
-        Parameter("scale", require_support("scale", scale, 0)),
-        Parameter("slab", slab_prior, squared=True),
-    ]
+    return [scale, Parameter("slab", slab_prior, squared=True)]

@@ -1,7 +1,11 @@
 """A regression in words: its priors in force, and its graph."""
 
+import numpy as np
+
 from bayescheck.builders.regression.linear import Linear
+from bayescheck.builders.regression.ties import RELATIVE_SCALE
 from bayescheck.builders.response import FormulaModel
+from bayescheck.core.priors import Parameter
 from bayescheck.core.target import Description, Node
 from bayescheck.data import RowCount
 
@@ -18,6 +22,7 @@ def column_keys(linear: Linear) -> list[str]:
     """The key under which each column's prior is shown: `coef` where all share one."""
     prior, labels = linear.prior, linear.design.labels
     alike = len(set(zip(prior.columns[1:], prior.tied[1:], strict=True))) == 1 and len(labels) > 1
+    alike &= not prior.shear
     standardised = prior.tie in ("scale", "horseshoe")
     return [
         "intercept",
@@ -26,6 +31,10 @@ def column_keys(linear: Linear) -> list[str]:
             for label, tied in zip(labels, prior.tied[1:], strict=True)
         ),
     ]
+
+
+def scalar_key(scalar: Parameter) -> str:
+    return "scale" if scalar.name == RELATIVE_SCALE else scalar.stated_name
 
 
 def description(model: FormulaModel, linear: Linear, rows: RowCount) -> Description:
@@ -38,8 +47,12 @@ def description(model: FormulaModel, linear: Linear, rows: RowCount) -> Descript
         stating = [key] if column == 0 else [key, "coef", f"coef[{design.term_of[column - 1]}]"]
         if not model.priors.keys() & set(stating) and getattr(model, "penalty", None) is None:
             defaults.add(key)
-    priors |= {scalar.stated_name: str(scalar.prior) for scalar in prior.scalars}
-    defaults |= {scalar.stated_name for scalar in prior.scalars} - model.priors.keys()
+    for scalar in prior.scalars:
+        text = str(scalar.prior)
+        priors[scalar_key(scalar)] = (
+            f"{text[:-1]} × sigma)" if scalar.name == RELATIVE_SCALE else text
+        )
+    defaults |= set(map(scalar_key, prior.scalars)) - model.priors.keys()
     kind = "regression" if model.kind == "regression" else f"{model.kind} regression"
     return Description(
         title=f"{response.family.name.replace('_', ' ').capitalize()} {kind}: {model.formula}",
@@ -64,14 +77,20 @@ def _column_text(linear: Linear, column: int) -> str:
     text = str(own)
     if prior.tied[column] and prior.tie is not None:
         text = f"{text[:-1]} × {'sigma^2' if prior.tie == 'variance' else 'sigma'})"
-    centred = column == 0 and any(prior.centre) and not own.is_flat
-    return f"{text}, at the predictors' means" if centred else text
+    if column == 0 and any(prior.centre) and not own.is_flat:
+        return f"{text}, at the predictors' means"
+    is_averaged = column > 0 and np.diff(prior.to_weights.indptr[column : column + 2]) > 1
+    return f"{text}, with the higher terms centred" if is_averaged else text
 
 
 def _graph(linear: Linear) -> tuple[Node, ...]:
     prior, design = linear.prior, linear.design
     present = linear.layout.slices
-    nodes = [Node(scalar.name) for scalar in prior.free_scalars]
+    noise = tuple(scalar.name for scalar in prior.free_scalars if scalar.name == "sigma")
+    nodes = [
+        Node("scale", noise) if scalar.name == RELATIVE_SCALE else Node(scalar.name)
+        for scalar in prior.free_scalars
+    ]
     if prior.tie == "horseshoe":
         nodes.append(Node("local_scale"))
     free = {node.name for node in nodes}

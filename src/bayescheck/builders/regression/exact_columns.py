@@ -12,14 +12,10 @@ from bayescheck.core.arrays import Array
 
 def reported_map(linear: Linear) -> tuple[Any, Array]:
     """A sparse matrix and a shift that give the layout's columns, less the scalars."""
-    prior, centre = linear.prior, np.array([0.0, *linear.prior.centre])
-    size = len(prior.free) + sum(linear.effect_sizes)
-    order = np.r_[np.argsort(prior.free), len(prior.free) : size]
-    matrix, shift = sparse.eye_array(size, format="csr")[order], np.zeros(size)
-    if not prior.columns[0].is_fixed:
-        uncentring = np.pad(centre[prior.free], (0, size - len(prior.free)))
-        matrix = matrix - sparse.csr_array(np.eye(size, 1)) @ sparse.csr_array(uncentring[None])
-        shift[0] = -centre @ prior.fixed_weights
+    prior, effects = linear.prior, sum(linear.effect_sizes)
+    reported = prior.from_weights[np.sort(prior.free)]
+    matrix = sparse.block_diag([reported[:, prior.free], sparse.eye_array(effects)])
+    shift = np.pad(reported @ prior.fixed_weights, (0, effects))
     classes = sparse.eye_array(linear.width)
     return sparse.csr_array(sparse.kron(matrix, classes)), np.repeat(shift, linear.width)
 

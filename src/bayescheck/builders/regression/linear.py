@@ -10,9 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from bayescheck.builders.latent import LatentGaussian, distinct_rows
+from bayescheck.builders.regression.centring import ROUNDING
 from bayescheck.builders.regression.defaults import group_sd_labels
 from bayescheck.builders.regression.prior import LinearPrior
-from bayescheck.builders.regression.ties import multiplier
+from bayescheck.builders.regression.ties import RELATIVE_SCALE, multiplier
 from bayescheck.builders.response import Response
 from bayescheck.core.arrays import Array
 from bayescheck.core.layout import Layout, Variable
@@ -21,7 +22,7 @@ from bayescheck.data import Design, triangular_factor
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """η = [1, X - centre] · weights + group effects + offset.
+    """η = the centred columns of [1, X] · weights + group effects + offset.
 
     The *latent* vector is the free weights in the order of `prior.free`, then each grouping
     factor's effects (all levels of its first effect, then of the next), with classes innermost.
@@ -65,7 +66,7 @@ class Linear:
             for effect in group.effects
             for level in group.levels
         )
-        free = [scalar.name for scalar in prior.free_scalars]
+        free = ["scale" if s.name == RELATIVE_SCALE else s.name for s in prior.free_scalars]
         group_sds = tuple(name[len("group_sd[") : -1] for name in free if name in self.group_sds)
         variables = [
             *([] if prior.columns[0].is_fixed else [Variable("intercept", classes)]),
@@ -84,21 +85,36 @@ class Linear:
 
     @property
     def has_classes(self) -> bool:
-        return self.response.family.support == "classes"
+        return self.response.has_classes
 
     @cached_property
     def reported_columns(self) -> Array:
         """The columns of [1, X] whose weights `coef` holds."""
         return np.sort(self.prior.free[self.prior.free > 0])
 
-    def columns(self, predictors: Array, ones: Array | None = None) -> tuple[Array, Array]:
-        """The free columns of [1, X - centre], and what the fixed ones add to η."""
+    def centred(self, predictors: Array, ones: Array | None = None) -> Array:
+        """The columns that the weights multiply."""
         whole = np.empty((len(predictors), predictors.shape[1] + 1), order="F")
         whole[:, 0] = 1.0 if ones is None else ones
         np.subtract(predictors, whole[:, :1] * np.array(self.prior.centre), out=whole[:, 1:])
+        if self.prior.shear:
+            whole[:, 1:] = whole[:, 1:] @ self.prior.from_weights[1:, 1:]
+        return whole
+
+    def columns(self, predictors: Array, ones: Array | None = None) -> tuple[Array, Array]:
+        """The free ones of the centred columns, and what the fixed ones add to η."""
+        whole = self.centred(predictors, ones)
         in_order = np.array_equal(self.prior.free, np.arange(whole.shape[1]))
         free = whole if in_order else np.asfortranarray(whole[:, self.prior.free])
         return free, whole @ self.prior.fixed_weights
+
+    def _exact_columns(self, predictors: Array, ones: Array | None = None) -> tuple[Array, Array]:
+        """With zeros where lower terms span a column, or rounding would pass for information."""
+        columns, fixed = self.columns(predictors, ones)
+        if self.prior.shear:
+            sizes = np.r_[0.0, np.linalg.norm(predictors, axis=0)][self.prior.free]
+            columns[:, np.linalg.norm(columns, axis=0) <= ROUNDING * sizes] = 0
+        return columns, fixed
 
     def group_design(self, rows: pd.DataFrame) -> sparse.csr_array:
         """From the group effects to η. The row of a level unseen in training is empty."""
@@ -133,7 +149,7 @@ class Linear:
             if factor is None:
                 whole = np.column_stack([np.ones(self.count), self.predictors, self.y - offsets])
                 factor = triangular_factor(whole) if self.count > whole.shape[1] else whole
-            columns, fixed = self.columns(factor[:, 1:-1], ones=factor[:, 0])
+            columns, fixed = self._exact_columns(factor[:, 1:-1], ones=factor[:, 0])
             return LatentGaussian(
                 response.family,
                 columns,
@@ -143,7 +159,7 @@ class Linear:
                 rows_without_residual=self.count - len(factor),
             )
         kept, repeats = self.kept
-        columns, fixed = self.columns(self.predictors[kept])
+        columns, fixed = self._exact_columns(self.predictors[kept])
         given = {key: column[kept] for key, column in response.given(self.rows).items()}
         return LatentGaussian(
             response.family,
@@ -185,8 +201,11 @@ class Linear:
         weights[:] = self.prior.fixed_weights[:, None]
         weights[:, free] = latent[:, : len(free)]
         drawn = {s.name: np.broadcast_to(scalars[s.name], count) for s in self.prior.free_scalars}
+        if RELATIVE_SCALE in drawn:
+            drawn["scale"] = drawn[RELATIVE_SCALE] * scalars["sigma"]
+        weights = _mapped(self.prior.from_weights, weights)
         arrays = drawn | {
-            "intercept": weights[:, 0] - np.array(self.prior.centre) @ weights[:, 1:],
+            "intercept": weights[:, 0],
             "coef": weights[:, self.reported_columns],
             "group_sd": np.array([drawn[name] for name in self.group_sds if name in drawn]).T,
             "group": latent[:, len(free) :],
@@ -202,14 +221,24 @@ class Linear:
         if "coef" in named:
             weights[:, self.reported_columns] = named["coef"].reshape(count, -1, self.width)
         if "intercept" in named:
-            shift = np.array(self.prior.centre) @ weights[:, 1:]
-            weights[:, 0] = named["intercept"].reshape(count, self.width) + shift
+            weights[:, 0] = named["intercept"].reshape(count, self.width)
+        weights = _mapped(self.prior.to_weights, weights)
         effects = named.get("group", np.empty((count, 0))).reshape(count, -1, self.width)
         free_sds = iter(named.get("group_sd", np.empty((count, 0))).T)
-        scalars = {
-            s.name: np.full(count, s.fixed_value)
-            if s.is_fixed
-            else (next(free_sds) if s.name in self.group_sds else named[s.name])
-            for s in self.prior.scalars
-        }
+        scalars: dict[str, Array] = {}
+        for scalar in self.prior.scalars:
+            if scalar.is_fixed:
+                scalars[scalar.name] = np.full(count, scalar.fixed_value)
+            elif scalar.name == RELATIVE_SCALE:
+                scalars[scalar.name] = named["scale"] / scalars["sigma"]
+            else:
+                is_sd = scalar.name in self.group_sds
+                scalars[scalar.name] = next(free_sds) if is_sd else named[scalar.name]
         return np.concatenate([weights[:, self.prior.free], effects], axis=1), scalars
+
+
+def _mapped(matrix: sparse.csr_array, weights: Array) -> Array:
+    """The matrix times (draws, columns, classes), along the columns."""
+    count, size, width = weights.shape
+    by_column = weights.transpose(1, 0, 2).reshape(size, -1)
+    return (matrix @ by_column).reshape(size, count, width).transpose(1, 0, 2)

@@ -1,15 +1,16 @@
 """The declarations `Regression`, `Ridge` and `Lasso`."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from pydantic import PositiveFloat
 
+from bayescheck.builders.regression.centring import ROUNDING, centre_columns
 from bayescheck.builders.regression.defaults import (
     Scales,
     Shrinkage,
-    column_scales,
     group_sd_labels,
     settle_priors,
 )
@@ -20,6 +21,7 @@ from bayescheck.builders.regression.target import RegressionTarget
 from bayescheck.builders.response import FormulaModel, Response, find_classes
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.families import FAMILIES
+from bayescheck.core.priors import HORSESHOE
 from bayescheck.data import Design, Table, TableLike, parse_formula, stream_regression
 from bayescheck.errors import InputError
 
@@ -46,7 +48,9 @@ class _LinearModel(FormulaModel):
             self, name, find_classes(outcome, name, FAMILIES[self.family], self.success)
         )
         y, predictors = response.encode(outcome, rows), design.matrix(rows)
-        scales = _measure(design, response, table, predictors, y, factor)
+        is_horseshoe = "coef" in self.priors and self.priors["coef"].name == HORSESHOE
+        shrinks = is_horseshoe or self.shrinkage.distribution is not None
+        scales = _measure(design, response, table, predictors, y, factor, shrinks)
         prior = settle_priors(self.priors, self.shrinkage, design, response, scales)
         linear = Linear(design, response, prior, rows, predictors, y, factor, table.rows.used)
         require_proper(linear)
@@ -111,20 +115,28 @@ def _measure(
     predictors: Array,
     y: Array,
     factor: Array | None,
+    shrinks: bool,
 ) -> Scales:
     rows, count = table.frame, table.rows.used
     if factor is None:
         factor = np.column_stack([np.ones(count), predictors, y - response.offsets(rows)])
-    means, spreads = column_scales(factor, count, design.has_intercept)
-    centre, unit = float(means[-1]), float(spreads[-1])
-    means, spreads = means[:-1], spreads[:-1]
-    if response.family.link != "identity":
-        centre, unit = response.centre(y, rows), 1.0
-        # A rare indicator has a tiny sd, which would allow it absurd odds or rate ratios.
-        low, high = predictors.min(axis=0), predictors.max(axis=0)
-        indicator = ((predictors == low) | (predictors == high)).all(axis=0) & (low < high)
-        spreads = np.where(indicator, high - low, spreads)
-    return Scales(count, means, spreads, centre, unit, _slope_spreads(design, rows))
+    linked = response.family.link != "identity"
+    columns = centre_columns(design, factor[:, :-1], rows, linked=linked)
+    if shrinks and len(columns.anchors) == len(design.labels):
+        # With nothing else in the formula, the levels themselves are what is to be shrunk.
+        columns = replace(columns, anchors=columns.anchors[:0])
+    slopes = _slope_spreads(design, rows)
+    if linked:
+        centres = response.centres(y, rows)
+        centre, noise = float(centres.mean()), response.noise(centres, rows[:: count // 1000 + 1])
+        return Scales(
+            count, columns, centre, 1.0, float(np.abs(centres - centre).max()), noise, slopes
+        )
+    ones, outcome = factor[:, 0], factor[:, -1]
+    centre = float(ones @ outcome / count) if design.has_intercept or len(columns.anchors) else 0.0
+    unit = float(np.linalg.norm(outcome - centre * ones)) / count**0.5
+    unit = unit if unit > ROUNDING * abs(centre) else 0.0
+    return Scales(count, columns, centre, unit, 0.0, unit, slopes)
 
 
 def _slope_spreads(design: Design, rows: pd.DataFrame) -> dict[str, float]:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import TopologicalSorter
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from bayescheck.builders.regression.ties import Tie
 from bayescheck.builders.tape import Form
@@ -23,10 +25,11 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearPrior:
-    """Priors on the weights of the columns [1, X - centre], and on every scalar.
+    """Priors on the weights of the centred columns, and on every scalar.
 
-    The weight of the 1 is the intercept at `centre`, which is zero under a stated prior. A model
-    with no intercept has that weight fixed at zero.
+    The first weight is the intercept at `centre`, and the others are (I + shear) · coef. Under a
+    stated prior, a weight is the reported parameter itself. A model with no intercept has its
+    first weight fixed at zero.
     """
 
     columns: tuple[Prior, ...]
@@ -38,6 +41,28 @@ class LinearPrior:
     tied: tuple[bool, ...]
     unit: float
     """The outcome's spread on the scale of the linear predictor."""
+    shear: tuple[tuple[int, int, float], ...] = ()
+    """Entries by row and column: what a product or a power adds to a lower term's weight."""
+
+    @cached_property
+    def to_weights(self) -> sparse.csr_array:
+        """From the intercept and the coefficients to the weights."""
+        size = len(self.columns)
+        centring = ((-1, column, mean) for column, mean in enumerate(self.centre))
+        rows, columns, values = np.reshape([*centring, *self.shear], (-1, 3)).T
+        places = rows.astype(int) + 1, columns.astype(int) + 1
+        return sparse.eye_array(size, format="csr") + sparse.csr_array(
+            (values, places), (size, size)
+        )
+
+    @cached_property
+    def from_weights(self) -> sparse.csr_array:
+        """Its inverse. The series ends, since each term shifts only those of lower degree."""
+        inverse = power = sparse.eye_array(len(self.columns), format="csr")
+        step = inverse - self.to_weights
+        while (power := power @ step).count_nonzero():
+            inverse = inverse + power
+        return inverse
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -98,6 +123,7 @@ class LinearPrior:
             "tie": self.tie,
             "tied": self.tied,
             "unit": self.unit,
+            "shear": self.shear,
         }
 
     @classmethod
@@ -109,7 +135,18 @@ class LinearPrior:
             state["tie"],
             tuple(state["tied"]),
             state["unit"],
+            _read_shear(state.get("shear", ())),
         )
+
+
+def _read_shear(stored: Any) -> tuple[tuple[int, int, float], ...]:
+    shear = tuple((int(row), int(column), float(value)) for row, column, value in stored)
+    order: TopologicalSorter[int] = TopologicalSorter()
+    for row, column, _ in shear:
+        order.add(column, row)
+    # A damaged file with a cycle, which raises here, would make the inverse's series endless.
+    order.prepare()
+    return shear
 
 
 def _normal_like(prior: Prior) -> tuple[float, float]:

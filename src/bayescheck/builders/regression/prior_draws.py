@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayescheck.builders.regression.describe import column_keys
+from bayescheck.builders.regression.describe import column_keys, scalar_key
 from bayescheck.builders.regression.linear import Linear
 from bayescheck.builders.regression.ties import multiplier
 from bayescheck.core.arrays import Array
@@ -32,7 +32,7 @@ def log_priors(linear: Linear, values: Array) -> dict[str, Array]:
     prior = linear.prior
     latent, scalars = linear.unreport(values)
     densities = {
-        scalar.stated_name: scalar.prior.log_density(scalar.to_stated(scalars[scalar.name]))
+        scalar_key(scalar): scalar.prior.log_density(scalar.to_stated(scalars[scalar.name]))
         for scalar in prior.free_scalars
     }
     centres, stretch = _stretch(linear, scalars, np.ones((len(values), 1, 1)))
