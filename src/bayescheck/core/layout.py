@@ -21,6 +21,8 @@ class Variable:
     """False for what only prediction or the prior needs: it is saved, but not shown or graded."""
     landmarks: tuple[int, ...] | None = None
     """Of a smooth function, whose neighbouring values all but coincide: a few far apart."""
+    discrete: bool = False
+    """True for what is drawn exactly given the rest, after being summed out: it need not mix."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,6 +80,12 @@ class Layout:
             for at in v.landmarks or range(v.size)
         ]
         return np.array(columns, dtype=int)
+
+    @property
+    def continuous_columns(self) -> Array:
+        """The reported columns whose draws show how well a method did."""
+        shown = [v for v in self.variables if v.reported]
+        return np.flatnonzero(np.repeat([not v.discrete for v in shown], [v.size for v in shown]))
 
     def unpack(self, values: Array) -> dict[str, Array]:
         leading = values.shape[:-1]

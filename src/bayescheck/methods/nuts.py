@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
 from bayescheck.cores import available_cores
@@ -113,7 +114,7 @@ class NUTS(Method):
         try:
             with progress("Sampling with NUTS", self.chains * (tune + draws)) as advance:
                 while trace is None:
-                    workspace.check_time()
+                    check_time()
                     done = finished[0]
                     advance(done - shown)
                     shown = done

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
+from bayescheck.clock import check_time
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.verdict import Tolerances
 from bayescheck.errors import Failed
@@ -45,7 +46,7 @@ class PyMCADVI(GaussianMethod):
         with progress("Running pm.fit", self.steps) as advance:
 
             def each_step(*_: object) -> None:
-                workspace.check_time()
+                check_time()
                 advance()
 
             try:

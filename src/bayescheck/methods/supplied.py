@@ -7,6 +7,7 @@ import numpy as np
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.layout import Variable
+from bayescheck.core.model import DeclaredTarget
 from bayescheck.errors import InputError, listing
 from bayescheck.methods.base import Method
 from bayescheck.methods.workspace import Workspace
@@ -36,13 +37,21 @@ class Supplied(Method):
         posterior = groups["posterior"].to_dataset()
         if "working_posterior" in groups:
             posterior = posterior.merge(groups["working_posterior"].to_dataset())
-        if missing := [v.name for v in layout.variables if v.name not in posterior]:
+        # Only a declared model predicts from the variables that are not reported.
+        declared = isinstance(workspace.target, DeclaredTarget)
+        needed = [v.name for v in layout.variables if v.reported or declared]
+        if missing := [name for name in needed if name not in posterior]:
             raise InputError(
                 f"The draws in {self.title!r} lack {listing(missing)}. Add them (see "
                 "pm.compute_deterministics), or leave them out with var_names."
             )
         chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
-        arrays = {v.name: self._aligned(posterior[v.name], v) for v in layout.variables}
+        arrays = {
+            v.name: self._aligned(posterior[v.name], v)
+            if v.name in posterior
+            else np.full((chains, draws, v.size), np.nan)
+            for v in layout.variables
+        }
         values = layout.pack(arrays, chains * draws).reshape(chains, draws, -1)
         recorded = groups.get("sample_stats", {})
         stats = {name: recorded[name].to_numpy() for name in KEPT_STATISTICS if name in recorded}

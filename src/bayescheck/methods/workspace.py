@@ -9,11 +9,11 @@ from zlib import crc32
 
 import numpy as np
 
+from bayescheck import clock
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import Blueprint
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Verdict
-from bayescheck.errors import Failed
 from bayescheck.methods.climbing import rewhiten
 from bayescheck.methods.gaussian import Gaussian, matched_draws
 from bayescheck.methods.terrain import DENSE_LIMIT, Terrain, survey
@@ -43,8 +43,8 @@ class Workspace:
         return np.random.default_rng([self.seed, crc32(purpose.encode())])
 
     def check_time(self) -> None:
-        if self.deadline is not None and time.monotonic() > self.deadline:
-            raise Failed("It reached the time limit before it had a result; raise the limit.")
+        with clock.until(self.deadline):
+            clock.check_time()
 
     def compile(self, blueprint: Blueprint) -> "Density":
         with self.setting_up():
@@ -53,7 +53,7 @@ class Workspace:
 
             from bayescheck.density import Density
 
-            return Density(blueprint, self.check_time)
+            return Density(blueprint)
 
     @cached_property
     def plain(self) -> "Density":
@@ -63,7 +63,11 @@ class Workspace:
     @cached_property
     def fast(self) -> "Density":
         """Over the easiest coordinates, for methods whose answer does not depend on them."""
+        started = time.perf_counter()
         blueprint = self.target.fast()
+        if blueprint is not None and blueprint.is_arbitrary:
+            # Rewriting a user's model is mostly compiling it.
+            self.setup_seconds += time.perf_counter() - started
         return self.plain if blueprint is None else self.compile(blueprint)
 
     @cached_property

@@ -4,18 +4,20 @@ import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 
 from bayescheck.assess.model_checks import model_notes
 from bayescheck.checks.reference import Reference, Sample
 from bayescheck.checks.verdicts import Judgement, against, examine, uncorroborated
+from bayescheck.clock import within
 from bayescheck.core.result import interval_ends
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Tolerances, Verdict, worst
-from bayescheck.errors import Failed, InputError, Unavailable
+from bayescheck.errors import Failed, InputError, OutOfTime, Unavailable
 from bayescheck.methods import Importance, Method
 from bayescheck.methods.workspace import Workspace
+from bayescheck.progress import progress
 from bayescheck.workflow.choosing import Auto, Choice
 from bayescheck.workflow.fit import Fit
 
@@ -100,9 +102,10 @@ class Run:
     def _once(self, method: Method) -> Attempt:
         started, sample = self._clock(), None
         try:
-            self.workspace.check_time()
             self._require_room(method)
-            estimate = method.run(self.workspace, self.workspace.rng(repr(method)))
+            work = partial(method.run, self.workspace, self.workspace.rng(repr(method)))
+            with progress(f"Fitting by {method.name}"):
+                estimate = within(self.settings.deadline, work)
             sample, judgement = examine(self.target, estimate)
         except InputError:
             raise
@@ -121,7 +124,7 @@ class Run:
 
     def _require_room(self, method: Method) -> None:
         draws = getattr(method, "draws", 1) * getattr(method, "chains", 1)
-        size = self.target.layout.size
+        size = len(self.target.layout.labels)
         if draws > (most := MOST_DRAWN_NUMBERS // (size + STATISTICS_A_DRAW)):
             raise Unavailable(
                 f"{draws:,} draws of {size:,} values would take over 4 GB; ask for {most:,} at "
@@ -228,7 +231,13 @@ def first_attempt(
             break
         estimate = attempt.sample.estimate
         independent = estimate.exact is not None and not estimate.exact.shares_approximation
-        if (independent and not shared) or (larger := target.refined(estimate.draws)) is None:
+        if independent and not shared:
+            break
+        try:
+            larger = within(settings.deadline, partial(target.refined, estimate.draws))
+        except OutOfTime:
+            break
+        if larger is None:
             break
         target = larger
     return run, replace(attempt, seconds=seconds)
