@@ -66,7 +66,7 @@ def calibrate(
         )
     if folder is not None:
         with working():
-            result.report(folder, command=command_line(context, seed, result.seed))
+            result.report(folder, command=command_line(context, seed, result.seed), force=force)
     if json:
         show_json(result.to_json())
     else:

@@ -141,7 +141,7 @@ def fit(
         )
     is_saved = out is not None and result.estimate is not None
     if out is not None and is_saved:
-        result.save(out)
+        result.save(out, force=force)
     _present(Study.of(result), json)
     if is_saved:
         announce(out, result.target)

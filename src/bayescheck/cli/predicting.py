@@ -83,7 +83,7 @@ def predict(
         else:
             future = fit.future_rows(horizon)
             if plot is not None:
-                fit.plot_forecast(horizon, plot, level=level)
+                fit.plot_forecast(horizon, plot, level=level, force=force)
             shown = future.astype(dict.fromkeys(future.select_dtypes("datetime"), str))
             parts = prediction.chunks(future)
             chunks = (shown.join(part, how="right", suffixes=(" (input)", "")) for part in parts)

@@ -59,9 +59,9 @@ def rank(
         import bayescheck as bc
         from bayescheck.data import open_table
         from bayescheck.report.ranking import render
-        from bayescheck.workflow.ranking import _by_name
+        from bayescheck.workflow.ranking import by_name
 
-        declared = {name: bc.read_model(path) for name, path in _by_name(models).items()}
+        declared = {name: bc.read_model(path) for name, path in by_name(models).items()}
         require_report(folder, [*models, data, *(m.data for m in declared.values())], force)
         if encoding is not None:
             declared = {name: model.but(encoding=encoding) for name, model in declared.items()}
@@ -78,7 +78,7 @@ def rank(
             time_limit=time_limit,
         )
         if folder is not None:
-            ranking.report(folder, command=command_line(context, seed, ranking.seed))
+            ranking.report(folder, command=command_line(context, seed, ranking.seed), force=force)
     if json:
         show_json(ranking.to_json())
     else:

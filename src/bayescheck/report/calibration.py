@@ -21,7 +21,9 @@ MOST_PANELS, PANELS_A_ROW = 9, 3
 MOST_LINES = 60
 
 
-def write_calibration(record: CalibrationRecord, folder: Path, command: str | None) -> Path:
+def write_calibration(
+    record: CalibrationRecord, folder: Path, command: str | None, *, force: bool
+) -> Path:
     description = record.target.description
     verdict = {"method": [record.method], "verdict": [str(record.verdict)]}
     priors = {"quantity": list(description.priors), "prior": list(description.priors.values())}
@@ -43,7 +45,7 @@ def write_calibration(record: CalibrationRecord, folder: Path, command: str | No
     ]
     page = Page(f"Calibration of {record.method}", record.answer, sections, description.title)
     content = json.dumps(summary.calibration_json(record), indent=2).encode()
-    return write_page(page, folder, {"summary.json": content})
+    return write_page(page, folder, {"summary.json": content}, force=force)
 
 
 def _findings(record: CalibrationRecord) -> list[Block]:

@@ -39,11 +39,11 @@ class Graph:
     def parents_first(self) -> list[str]:
         return list(TopologicalSorter({n.name: n.parents for n in self.nodes}).static_order())
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> "Figure":
         """Draw the graph, and save it if `path` ends in .png, .svg or .pdf."""
         from bayescheck.report.graph_plot import plot_graph  # It imports matplotlib.
 
-        return plot_graph(self.nodes, self.parents_first(), path)
+        return plot_graph(self.nodes, self.parents_first(), path, force=force)
 
     def __repr__(self) -> str:
         return self.factorisation

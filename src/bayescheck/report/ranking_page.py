@@ -22,9 +22,13 @@ LONGEST_LABEL = 32
 CLOSE, WORSE = COLOURS["nuts"], COLOURS["advi"]
 
 
-def write_ranking(ranking: Standings, folder: str | os.PathLike[str], command: str | None) -> Path:
+def write_ranking(
+    ranking: Standings, folder: str | os.PathLike[str], command: str | None, *, force: bool
+) -> Path:
     summary = json.dumps(outputs.ranking_json(ranking), indent=2, allow_nan=False) + "\n"
-    return write_page(ranking_page(ranking, command), folder, {"summary.json": summary.encode()})
+    return write_page(
+        ranking_page(ranking, command), folder, {"summary.json": summary.encode()}, force=force
+    )
 
 
 def ranking_page(ranking: Standings, command: str | None = None) -> Page:

@@ -30,12 +30,14 @@ class Calibration(CalibrationRecord):
     def to_json(self) -> Json:
         return calibration_summary.calibration_json(self)
 
-    def report(self, folder: str | os.PathLike[str], *, command: str | None = None) -> Path:
+    def report(
+        self, folder: str | os.PathLike[str], *, command: str | None = None, force: bool = False
+    ) -> Path:
         """Write report.html, report.md with its figures, and summary.json."""
         # Only a report needs matplotlib and ArviZ's plots.
         from bayescheck.report.calibration import write_calibration
 
-        return write_calibration(self, Path(folder), command)
+        return write_calibration(self, Path(folder), command, force=force)
 
     def __rich__(self) -> Any:
         return calibration_summary.render(self)
@@ -78,7 +80,7 @@ def calibrate(
         raise InputError(
             f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}."
         )
-    target = make_target(model, data, var_names)
+    target = make_target(model, data, var_names, settings.deadline)
     chosen = choose(method, target)
     if isinstance(chosen, MAP):
         raise InputError(

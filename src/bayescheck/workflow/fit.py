@@ -12,6 +12,7 @@ from bayescheck.core.arrays import Array
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.data import TableLike
+from bayescheck.files import SAVED_FIT, destination
 from bayescheck.workflow import storage
 from bayescheck.workflow.effects import Effects
 from bayescheck.workflow.outputs import StudyOutputs
@@ -102,11 +103,12 @@ class Fit(StudyOutputs, Result):
         *,
         at: Mapping[str, object] | None = None,
         level: float | None = None,
+        force: bool = False,
     ) -> "Figure":
         """Draw predictions along one predictor. The others are typical, unless `at` sets them."""
         from bayescheck.report.prediction_plots import plot_band
 
-        return plot_band(predict.band(self, along, at=at, level=level), path)
+        return plot_band(predict.band(self, along, at=at, level=level), path, force=force)
 
     def plot_forecast(
         self,
@@ -114,13 +116,14 @@ class Fit(StudyOutputs, Result):
         path: str | os.PathLike[str] | None = None,
         *,
         level: float | None = None,
+        force: bool = False,
     ) -> "Figure":
         """Draw the data and the predictions through them, continued for `horizon` steps."""
         from bayescheck.report.prediction_plots import plot_band
 
         [(along, future)] = self.future_rows(horizon).items()
         band = predict.band(self, along, level=level, points=FORECAST_POINTS, until=future.iloc[-1])
-        return plot_band(band, path)
+        return plot_band(band, path, force=force)
 
     def with_log_likelihood(self) -> "xr.DataTree":
         """A copy of `idata` with each row's log likelihood, as `az.loo` and `az.compare` need."""
@@ -128,9 +131,12 @@ class Fit(StudyOutputs, Result):
         tree["log_likelihood"] = log_likelihood(self)
         return tree
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one netCDF file, which `bayescheck.load` and ArviZ both open."""
-        storage.save(self, path)
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write one netCDF file, which `bayescheck.load` and ArviZ both open.
+
+        It holds the training rows. Without `force`, it replaces only an earlier saved fit.
+        """
+        storage.save(self, destination(path, SAVED_FIT, force=force))
 
     def _study(self) -> Study:
         return Study.of(self)

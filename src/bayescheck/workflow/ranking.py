@@ -65,11 +65,13 @@ class Ranking(terminal.Printable, Standings):
     def to_json(self) -> Json:
         return outputs.ranking_json(self)
 
-    def report(self, folder: str | os.PathLike[str], *, command: str | None = None) -> Path:
+    def report(
+        self, folder: str | os.PathLike[str], *, command: str | None = None, force: bool = False
+    ) -> Path:
         """Write report.html, report.md, figures/ and summary.json. Return the first one's path."""
         from bayescheck.report.ranking_page import write_ranking
 
-        return write_ranking(self, folder, command)
+        return write_ranking(self, folder, command, force=force)
 
     def __rich__(self) -> Any:
         return outputs.render(self)
@@ -98,9 +100,11 @@ def rank(
     settings = Settings.of(seed, level, None, time_limit)
     if not isinstance(max_refits, Integral) or max_refits < 0:
         raise InputError(f"max_refits must be a whole number from 0 up, not {max_refits!r}.")
-    entries = _by_name(models)
+    entries = by_name(models)
     source = None if data is None else open_table(data)
-    common = on_common_rows({name: _bind(name, entry, source) for name, entry in entries.items()})
+    common = on_common_rows(
+        {name: _bind(name, entry, source, settings.deadline) for name, entry in entries.items()}
+    )
     plan = _validation(validation, folds, by, common, source, settings.seed)
     for name, target in common.targets.items():
         earlier = entries[name].estimate if isinstance(entries[name], Result) else None
@@ -141,7 +145,7 @@ def _fit(target: DeclaredTarget, method: MethodLike, settings: Settings, *, note
     return run.to_fit(run.judged(attempt, None), noted=noted)
 
 
-def _by_name(models: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+def by_name(models: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(models, Mapping | list | tuple) or not models:
         raise InputError("Pass the models to rank as a list, or as a dict by name.")
     if isinstance(models, Mapping):
@@ -174,7 +178,7 @@ def _numbered(names: list[str]) -> list[str]:
     return distinct
 
 
-def _bind(name: str, entry: Any, data: TableLike | None) -> DeclaredTarget:
+def _bind(name: str, entry: Any, data: TableLike | None, deadline: float | None) -> DeclaredTarget:
     if isinstance(entry, str | os.PathLike):
         entry = read_model(entry)
     if isinstance(entry, Result):
@@ -187,7 +191,7 @@ def _bind(name: str, entry: Any, data: TableLike | None) -> DeclaredTarget:
             f"{type(entry).__name__}. For your own PyMC models, use arviz.compare."
         )
     try:
-        target = make_target(entry, data)
+        target = make_target(entry, data, deadline=deadline)
     except InputError as error:
         raise InputError(f"In {name}: {error}") from None
     assert isinstance(target, DeclaredTarget)
