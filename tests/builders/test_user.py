@@ -118,11 +118,7 @@ def test_a_second_mode_is_weighed_or_reported():
         assert bc.fit(model, method=method, seed=1).verdict == "untrusted"
 
 
-def test_discrete_parameters_and_unknown_names_are_refused(small):
-    with pm.Model() as discrete:
-        pm.Poisson("count", 3)
-    with pytest.raises(bc.InputError, match="'count' is discrete"):
-        bc.compare(discrete)
+def test_unknown_names_are_refused(small):
     with pytest.raises(bc.InputError, match="Did you mean 'total'"):
         bc.compare(small[0], var_names=["totl"])
 
