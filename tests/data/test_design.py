@@ -75,6 +75,44 @@ def test_labels_name_their_columns():
     assert (design.outcome_name, design.formula.outcome.columns) == ("log(x)", ("x",))
 
 
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("k == 1 & z > 0", (DATA.k == 1) & (DATA.z > 0)),
+        ("k == 1 && b == 'u'", (DATA.k == 1) & (DATA.b == "u")),
+        ("x < 2 | k == 1 & z > 0", (DATA.x < 2) | ((DATA.k == 1) & (DATA.z > 0))),
+        ("x < 2 || z - 1 > 0", (DATA.x < 2) | (DATA.z > 1)),
+        ("!k == 1", DATA.k != 1),
+        ("!x < 2 & !(k != 1 | z > 0)", (DATA.x >= 2) & (DATA.k == 1) & (DATA.z <= 0)),
+    ],
+)
+def test_conditions_bind_as_in_r(condition, expected):
+    design, table = fit(f"y ~ I({condition}) + (1 | a)")
+    assert_array_equal(design.matrix(table.frame)[:, 0], expected)
+
+
+@pytest.mark.parametrize("call", ["bs(x, df={})", "bs(x, df={}, degree=1)", "cr(x, df={})"])
+def test_a_spline_on_tied_values_has_no_spare_column(call):
+    rng = np.random.default_rng(2)
+    for _ in range(40):
+        values, df = rng.integers(3, 12), rng.integers(3, 9)
+        x = np.repeat(np.arange(values), 1 + rng.geometric(0.3, values) ** 3)
+        data = {"x": x, "y": rng.normal(size=len(x))}
+        if values <= df:
+            with pytest.raises(InputError, match=f"at least {df + 1} .* there are {values}"):
+                fit("y ~ " + call.format(df), data)
+            continue
+        design, table = fit("y ~ " + call.format(df), data)
+        columns = np.column_stack([np.ones(len(x)), design.matrix(table.frame)])
+        assert np.linalg.matrix_rank(columns) == df + 1
+
+
+def test_a_few_ties_leave_the_knots_at_the_quantiles():
+    data = DATA.round(1)
+    design, table = fit("y ~ bs(z, df=6)", data)
+    assert_allclose(design.matrix(table.frame), formulaic.model_matrix("0 + bs(z, df=6)", data))
+
+
 def test_awkward_names():
     names = ["km/h", "body mass", "lambda", "Größe", "$x_1$", "<b>", "Sepal.Length"]
     data = {"y": [1, 2], **{name: [1, 2] for name in names}}

@@ -72,7 +72,7 @@ def test_other_formats(write, tmp_path):
         pd.testing.assert_frame_equal(read(tmp_path / name), EXPECTED)
 
 
-def test_a_spreadsheet_skips_its_cover_and_names_a_failed_formula(tmp_path):
+def test_a_spreadsheet_skips_its_cover_and_counts_a_failed_formula(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["About this study"])
     sheet = book.create_sheet()
@@ -80,8 +80,7 @@ def test_a_spreadsheet_skips_its_cover_and_names_a_failed_formula(tmp_path):
         sheet.append(row)
     book.save(tmp_path / "t.xlsx")
     assert load_table(tmp_path / "t.xlsx", ["y"]).frame["y"].tolist() == [1200.5, 35000, 7]
-    with pytest.raises(InputError, match="'#DIV/0!' in row 2"):
-        read(tmp_path / "t.xlsx")
+    assert load_table(tmp_path / "t.xlsx", ["x"]).rows.by_column == {"x": {"#DIV/0!": 1}}
 
 
 def test_symbols_in_utf_8_are_not_taken_for_another_encoding(write):

@@ -19,6 +19,7 @@ from bayescheck.core.predictive import Latent, Predictive
 from bayescheck.core.priors import Prior, as_prior
 from bayescheck.core.target import Target
 from bayescheck.data import Source, Table, TableLike, TableOptions, open_table
+from bayescheck.data.encoding import known_encoding
 from bayescheck.errors import InputError, Unavailable
 
 if TYPE_CHECKING:
@@ -92,6 +93,11 @@ class Model(Options, ABC):
                 "A model's `data` names a file. Pass a table to fit or compare instead."
             )
         return stated
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        return name and known_encoding(name)
 
     @field_validator("priors", mode="before")
     @classmethod

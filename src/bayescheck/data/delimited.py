@@ -1,48 +1,63 @@
 """CSV and its relatives. Arrow splits the cells, which all stay text."""
 
-import codecs
 import csv
 import io
-from collections import Counter
+import re
+from collections import deque
 from collections.abc import Iterator
-from itertools import dropwhile, islice
+from contextlib import AbstractContextManager
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from bayescheck.data.cells import decimal_mark, is_number
-from bayescheck.data.layout import HEAD_ROWS, header_row, is_remark, refuse_totals
+from bayescheck.clock import check_time
+from bayescheck.data import encoding as encodings
+from bayescheck.data.cells import name_rows
+from bayescheck.data.layout import (
+    HEAD_ROWS,
+    NO_SEPARATOR,
+    Rows,
+    find_separator,
+    has_values,
+    header_row,
+    usual_width,
+)
 from bayescheck.data.sources import LARGE_CELLS, Source, from_arrow, reading
+from bayescheck.data.totals import WORDS, refuse_totals
 from bayescheck.errors import InputError
+from bayescheck.progress import progress
 
-SEPARATORS = "\t;,|"
-# Splits nothing, for a table of one column.
-NO_SEPARATOR = "\x1f"
-# A short file fits several encodings, so the likeliest comes first.
-ENCODINGS = ["utf_16", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
-BLOCK_BYTES = 1 << 20
 BYTES_PER_CELL = 10
+
+_SPARE_SPACES = re.compile(r'("[^"\n]*")|^ +| +(?=[ \r\n]|\Z)', re.M)
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 class TextSource(Source):
     path: Path
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path = path
-        with reading(path, "a table", csv.Error, UnicodeError):
-            self._encoding = encoding or _encoding(path)
-            with io.TextIOWrapper(pa.input_stream(path), self._encoding, newline="") as file:
+    def __init__(self, path: Path, encoding: str | None, otherwise: str | None) -> None:
+        self.path, self.encoding = path, encoding
+        self._encoding = encoding or "UTF-8"
+        with self._reading():
+            self._encoding = encoding or encodings.detect(path, otherwise)
+            with self._open() as file:
                 lines = list(islice(file, HEAD_ROWS))
             lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-            self._separator = _separator(lines)
-            reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+            self._separator = find_separator(lines)
+            squeezed = [_squeeze(line) for line in lines] if self._separator == " " else lines
+            self._is_aligned = squeezed != lines
+            reader = csv.reader(squeezed, delimiter=self._separator, skipinitialspace=True)
             ends, rows = [], []
             for row in reader:
                 ends.append(reader.line_num)
-                rows.append(row)
+                rows.append(row[1:] if self._separator == " " and row[:1] == ["#"] else row)
         top = header_row(rows)
         if top == len(rows):
             raise InputError(f"{path} is empty.")
@@ -51,38 +66,71 @@ class TextSource(Source):
             raise InputError(f"{path} has column names but no rows.")
         self._header_lines = ends[top]
         self._spaced_quotes = any(f'{self._separator} "' in line for line in lines)
-        self._width = len(header)
-        # Some programs end the header, or only the other rows, with one more separator.
-        width = _usual_width(body)[0]
-        if width and not any(header[width:]) and not any(any(r[len(header) :]) for r in body):
-            self._width = width
-        super().__init__(header)
-        mark = decimal_mark(cell for row in body[:100] for cell in row)
-        self.decimal = None if mark == self._separator else mark
+        self._has_values = any(map(has_values, body))
+        # With commas, an unquoted cell too many is more likely a decimal comma than a row's name.
+        may_name_rows = self._separator != "," or '"' in "".join(lines[ends[top] :][:1])[:1]
+        super().__init__(_full_header(header, body, may_name_rows))
+        self.separator = self._separator.replace(NO_SEPARATOR, "")
+        self.notes = encodings.notes_on(self._encoding, stated=bool(encoding))
         self.is_large = path.stat().st_size > LARGE_CELLS * BYTES_PER_CELL
 
+    def _open(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(pa.input_stream(self.path), self._encoding, newline="")
+
+    def _reading(self) -> AbstractContextManager[None]:
+        form = f"a table in the encoding {self._encoding}"
+        return reading(self.path, form, csv.Error, UnicodeError, pa.ArrowException)
+
+    @cached_property
+    def _outline(self) -> tuple[int, bytes]:
+        """The number of lines below the header, and the bytes at both ends of the file."""
+        breaks, first, last = 0, b"", deque([b""], maxlen=2)
+        with self._reading():
+            for block in encodings.blocks(self.path):
+                breaks += block.count(b"\n")
+                if first:
+                    last.append(block)
+                first = first or block
+        ends = first + b"".join(last)
+        # Blank lines at the end are no rows, and the last line need not end in a break.
+        return breaks + 1 - ends[len(ends.rstrip()) :].count(b"\n") - self._header_lines, ends
+
+    def refuse_totals(self) -> None:
+        text = self._outline[1].decode(self._encoding, "ignore")
+        body = _LINE_END.split(text, self._header_lines)[-1]
+        if pc.match_substring_regex(body, rf"(?i)(?:^|\PL|sub)(?:{WORDS})(?:\PL|$)").as_py():
+            # A total is often followed by a note, which would be the first thing refused.
+            for rows in self._whole_rows(self._read(self._everywhere, self._look_rows, False)):
+                refuse_totals(rows)
+
     def _pieces(self, places: list[int], rows: int | None) -> Iterator[pd.DataFrame]:
-        ends = [f"{place}" for place in (0, self._width - 1)]
-        wanted = [f"{place}" for place in places]
+        count = 0
+        for piece in self._read(places, rows):
+            count += len(piece)
+            yield piece
+        if self.row_count is None:
+            # The lines that are left over are blank, or else lie inside cells.
+            if count != self._outline[0]:
+                self._refuse_swallowed_rows()
+            self.row_count = count
+
+    def _read(
+        self, places: list[int], rows: int | None, strict: bool = True
+    ) -> Iterator[pd.DataFrame]:
         held: list[pa.RecordBatch] = []
-        start = waiting = 0
-        for batch in self._batches(list(dict.fromkeys([*wanted, *ends]))):
-            held.append(batch)
-            waiting += len(batch)
-            while rows and waiting > rows:
-                table = pa.Table.from_batches(held)
-                yield self._frame(table.slice(0, rows).select(wanted))
-                held, start, waiting = table.slice(rows).to_batches(), start + rows, waiting - rows
+        waiting = 0
+        # Whoever asks for pieces shows the progress through them.
+        with progress("Reading rows", quiet_seconds=float("inf") if rows else 1.5) as advance:
+            for batch in self._batches(places, strict):
+                held.append(batch)
+                waiting += len(batch)
+                advance()
+                while rows and waiting > rows:
+                    table = pa.Table.from_batches(held)
+                    yield self._frame(table.slice(0, rows))
+                    held, waiting = table.slice(rows).to_batches(), waiting - rows
         if waiting:
-            table = pa.Table.from_batches(held)
-            if (table[ends[1]][-1].as_py() or "").endswith(("\n", "\r")):
-                raise InputError(
-                    f'A quotation mark (") in {self.path} is never closed, and takes in the rest '
-                    f"of the file: {table[ends[1]][-1].as_py()[:60]!r}. Close or remove it."
-                )
-            first = table[ends[0]].to_pandas()
-            refuse_totals(first.set_axis(first.index + start))
-            yield self._frame(table.select(wanted))
+            yield self._frame(pa.Table.from_batches(held))
 
     def _frame(self, table: pa.Table) -> pd.DataFrame:
         frame = from_arrow(table)
@@ -91,24 +139,57 @@ class TextSource(Source):
             return frame.apply(lambda cells: cells.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
         return frame
 
-    def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        ragged = []
+    def _refuse_swallowed_rows(self) -> None:
+        start = 0
+        for batch in self._batches(self._everywhere):
+            for place, cells in enumerate(batch.columns):
+                broken = pc.match_substring_regex(cells, r"[\r\n]\s*\S|^[^\r\n]?[\r\n]")
+                for row in pc.indices_nonzero(broken).to_pylist():
+                    if self._holds_rows([each[row].as_py() or "" for each in batch.columns], place):
+                        raise InputError(
+                            f'A quotation mark (") in {name_rows([start + row])} of {self.path} is '
+                            "never closed on its line, and takes in the rows below: "
+                            f'{cells[row].as_py()[:60]!r}. Remove it, or write the cell as """".'
+                        )
+            start += len(batch)
+
+    def _holds_rows(self, row: list[str], place: int) -> bool:
+        """Whether a cell's lines would be rows like any other, were its quotation marks text."""
+        cells = [cell.replace(self._separator, "").replace("\n", "") for cell in row]
+        text = self._separator.join([*cells[:place], f'"{row[place]}', *cells[place + 1 :]])
+        lines = [line.split(self._separator) for line in _LINE_END.split(text) if line.strip()]
+        is_ditto = row[place][0] in f"{self._separator}\r\n"
+        alike = [
+            len(line) == len(row)
+            and (is_ditto or not self._has_values or has_values([c.strip('"') for c in line]))
+            for line in lines
+        ]
+        return len(lines) > 1 and 2 * sum(alike) > len(lines)
+
+    def _batches(self, places: list[int], strict: bool = True) -> Iterator[pa.RecordBatch]:
+        names, ragged = [f"{place}" for place in places], []
 
         def on_ragged(row: Any) -> str:
-            if not row.text.strip(self._separator + " \t`\x1a"):
+            is_blank = not row.text.strip(self._separator + " \t`\x1a")
+            is_comment = row.text.startswith("# ") and row.actual_columns == 1
+            if is_blank or is_comment or not strict:
                 return "skip"
             ragged.append(row)
             return "error"
 
-        with reading(self.path, "a table", pa.ArrowException):
+        with self._reading():
+            source, encoding = self.path, self._encoding
+            if self._is_aligned:
+                with self._open() as file:
+                    source, encoding = pa.BufferReader(_squeeze(file.read()).encode()), "utf-8"
             try:
-                yield from pyarrow.csv.open_csv(
-                    self.path,
+                for batch in pyarrow.csv.open_csv(
+                    source,
                     pyarrow.csv.ReadOptions(
-                        column_names=[f"{place}" for place in range(self._width)],
+                        column_names=[f"{place}" for place in self._everywhere],
                         skip_rows=self._header_lines,
-                        encoding=self._encoding,
-                        block_size=max(BLOCK_BYTES, 200 * self._width),
+                        encoding=encoding,
+                        block_size=max(encodings.BLOCK_BYTES, 200 * len(self._header)),
                         use_threads=False,
                     ),
                     pyarrow.csv.ParseOptions(
@@ -122,60 +203,36 @@ class TextSource(Source):
                         null_values=[""],
                         strings_can_be_null=True,
                     ),
-                )
+                ):
+                    check_time()
+                    yield batch
             except pa.ArrowInvalid:
                 if not ragged:
                     raise
                 row = ragged[0]
+                advice = f"A cell that contains {self._separator!r} needs quotation marks."
+                if _LINE_END.search(row.text) or row.text.count('"') % 2:
+                    advice = 'A quotation mark (") in it is never closed on its line.'
                 raise InputError(
                     f"Line {row.number} of {self.path} has {row.actual_columns} cells where the "
                     f"header has {row.expected_columns}: {row.text[:80]!r}. Correct or delete "
-                    f"it. A cell that contains {self._separator!r} needs quotation marks."
+                    f"it. {advice}"
                 ) from None
 
 
-def _encoding(path: Path) -> str:
-    """Valid UTF-8 is never put to the detector, which takes "€,µg,°C" for Japanese."""
-    try:
-        with pa.input_stream(path) as file:
-            for _ in codecs.iterdecode(iter(lambda: file.read(BLOCK_BYTES), b""), "utf-8"):
-                pass
-    except UnicodeDecodeError as error:
-        from charset_normalizer import from_bytes
-
-        fitting = {match.encoding for match in from_bytes(error.object, cp_isolation=ENCODINGS)}
-        if not fitting:
-            raise InputError(
-                f"{path} is not text in a known encoding. Save it as CSV in UTF-8, or name it "
-                "with the ending of its format, such as .xlsx or .parquet."
-            ) from None
-        return min(fitting, key=ENCODINGS.index)
-    return "utf8"
+def _squeeze(text: str) -> str:
+    """Columns that were lined up with spaces, with one space between them."""
+    return _SPARE_SPACES.sub(r"\1", text)
 
 
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The commonest number of cells in a row, and how many rows have it."""
-    counts = Counter(len(row) for row in rows if row)
-    return max(counts.items(), key=lambda item: item[::-1], default=(0, 0))
-
-
-def _separator(lines: list[str]) -> str:
-    """The separator that gives the most rows one width.
-
-    The sniffers of Python and DuckDB give up, or drop rows, over one comment or ragged line.
-    """
-    lines = [line for line in dropwhile(lambda line: is_remark([line]), lines) if line.strip()]
-    agreeing = {}
-    for separator in SEPARATORS:
-        if any(separator in line for line in lines):
-            width, count = _usual_width(list(csv.reader(lines, delimiter=separator)))
-            if width > 1 or (separator in lines[0] and 2 * count <= len(lines)):
-                agreeing[separator] = count
-    best = max(agreeing, key=agreeing.__getitem__, default=NO_SEPARATOR)
-    # One column with decimal commas, rather than a title above two columns.
-    is_decimal = best == "," and "," not in lines[0] and _are_numbers(lines[1:3])
-    return NO_SEPARATOR if is_decimal else best
-
-
-def _are_numbers(lines: list[str]) -> bool:
-    return bool(is_number(pd.Series(lines, dtype="str").str.strip()).all())
+def _full_header(header: list[str], body: Rows, may_name_rows: bool) -> list[str]:
+    """A name, blank if need be, for each cell of a row."""
+    width = usual_width(body)[0]
+    # Some programs end the header, or only the other rows, with one more separator.
+    if width and not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
+        return [*header, *[""] * width][:width]
+    # R's write.table starts each row with its name, and gives that column none.
+    names = [row[0] for row in body if row]
+    if may_name_rows and width == len(header) + 1 and len(set(names)) == len(names):
+        return ["", *header]
+    return list(header)

@@ -22,8 +22,17 @@ from bayescheck.data.transforms import ELEMENTWISE, LEARNED, State
 from bayescheck.errors import InputError, listing, unknown
 
 _KEYWORDS = {"and", "or", "not", "True", "False"}
-_SPELLINGS = {"^": "**", "TRUE": "True", "FALSE": "False", "np.pi": repr(np.pi)}
-_SIGNS = {*"+-*/%()[],<>=&|~", "**", "//", "<=", ">=", "==", "!="}
+_SPELLINGS = {
+    "^": "**",
+    "TRUE": "True",
+    "FALSE": "False",
+    "np.pi": repr(np.pi),
+    # R's signs bind as Python's words do, after comparisons. Python's own & and | bind before.
+    **dict.fromkeys(["&", "&&"], "and"),
+    **dict.fromkeys(["|", "||"], "or"),
+    "!": "not",
+}
+_SIGNS = {*"+-*/%()[],<>=~", "**", "//", "<=", ">=", "==", "!="}
 _OPERATORS: Mapping[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -41,9 +50,7 @@ _OPERATORS: Mapping[type, Callable[..., Any]] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
     ast.And: np.logical_and,
-    ast.BitAnd: np.logical_and,
     ast.Or: np.logical_or,
-    ast.BitOr: np.logical_or,
     ast.Not: np.logical_not,
     ast.Invert: np.logical_not,
 }

@@ -8,7 +8,8 @@ from bayescheck.data.sources import tidy
 
 # Case matters here: "Na" is sodium, "Nan" is a name, and "None" is a treatment arm.
 MISSING_LABELS = frozenset(
-    ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N", "?", "-"]
+    {"", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N", "?", "-"}
+    | {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 )
 # Among numbers or dates these cannot be labels, so any case will do.
 MISSING_VALUES = frozenset(
@@ -53,6 +54,12 @@ def levels_among(spellings: Iterable[str], stated_missing: Collection[str]) -> l
     if all(map(_NUMBER.fullmatch, labels)):
         return sorted(labels, key=lambda label: (float(label), label))
     return sorted(labels)
+
+
+def in_order(levels: Sequence[str], order: Sequence[str]) -> list[str]:
+    """The levels that `order` spells, and then any others."""
+    places = [place for place in find_levels(order, levels) if place >= 0]
+    return list(dict.fromkeys([*(levels[place] for place in places), *levels]))
 
 
 def near_twins(levels: Iterable[str]) -> tuple[str, str] | None:

@@ -8,7 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from bayescheck.data.encoding import known_encoding
 from bayescheck.data.readers import open_file
+from bayescheck.data.schema import is_too_long
 from bayescheck.data.sources import DaskSource, FrameSource, PolarsSource, Source
 from bayescheck.errors import InputError
 
@@ -25,21 +27,24 @@ type Frame = pd.DataFrame | ForeignFrame
 type TableLike = str | os.PathLike[str] | Frame | Mapping[str, Any] | Records | Source
 
 
-def open_table(data: TableLike, encoding: str | None = None) -> Source:
+def open_table(
+    data: TableLike, encoding: str | None = None, *, otherwise: str | None = None
+) -> Source:
     """Find a table's columns, without reading more of it than that takes.
 
-    `encoding` is that of a text file. A table that is already open is returned as it is.
+    A text file is in `encoding`, or else in UTF-8 if it can be, and `otherwise` if that is given.
+    A table that is already open is returned as it is.
     """
     if isinstance(data, Source):
         return data
     if isinstance(data, pd.DataFrame):
         return FrameSource(data)
     if isinstance(data, str | os.PathLike):
-        return open_file(Path(data).expanduser(), encoding)
+        return open_file(Path(data).expanduser(), encoding and known_encoding(encoding), otherwise)
     if isinstance(data, Mapping):
         return FrameSource(_frame_of(data))
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        return FrameSource(pd.DataFrame(list(data)))
+        return FrameSource(_frame_of(pd.DataFrame(list(data), dtype=object).to_dict("list")))
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "lazy"):
         return PolarsSource(data)
@@ -61,9 +66,17 @@ def _frame_of(columns: Mapping[str, Any]) -> pd.DataFrame:
             raise InputError(
                 f"Column {name!r} has shape {np.shape(values)}. Give each column as a flat array."
             )
-        arrays[name] = pd.Series(values).reset_index(drop=True)
+        arrays[name] = _series(values)
     lengths = {len(values): name for name, values in arrays.items()}
     if len(lengths) > 1:
         found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise InputError(f"The columns differ in length: {found}. Give each one value per row.")
     return pd.DataFrame({**columns, **arrays}, index=pd.RangeIndex(max(lengths, default=1)))
+
+
+def _series(values: Any) -> pd.Series:
+    series = pd.Series(values).reset_index(drop=True)
+    # Beside a None, integers become floats, in which long identifiers merge.
+    if isinstance(values, list | tuple) and series.dtype == float and is_too_long(series):
+        return pd.Series(values, dtype=object)
+    return series

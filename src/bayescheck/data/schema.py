@@ -1,14 +1,18 @@
 """What kind of thing each column holds, and reading cells as that kind."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from bayescheck.data import cells, labels, limits
+from bayescheck.data import amounts, dates, labels, limits
+from bayescheck.data.cells import bad_cell
+from bayescheck.data.encoding import known_encoding
 from bayescheck.errors import InputError, listing, unknown
 
 BLANK = ""
@@ -16,6 +20,10 @@ BLANK = ""
 MOST_LABELS_WITH_UNITS = 12
 # A column that starts with this many different numbers is numeric, without a look at the rest.
 CONVINCING_NUMBERS = 100
+# From here up, a float cannot tell neighbouring integers apart.
+EXACT_INTEGERS = 2**53
+
+_THREE_DECIMALS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 @dataclass(frozen=True)
@@ -25,14 +33,17 @@ class TableOptions:
     categories: Sequence[str] = ()
     baseline: Mapping[str, str] = field(default_factory=dict)
     missing: Sequence[str] = ()
+    # The labels of ordered Categoricals, which the table itself supplies.
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Column:
     kind: Literal["number", "date", "category"]
     levels: tuple[str, ...] = ()
-    # How the training table wrote 01/02/2024, for new rows that do not show it themselves.
+    # How the table writes 01/02/2024 and 1,234, if it has such cells.
     day_first: bool | None = None
+    decimal: str | None = field(default=None, compare=False)
 
     def with_levels(self, levels: Sequence[str]) -> Self:
         return replace(self, levels=tuple(levels))
@@ -42,21 +53,25 @@ class Column:
 class Schema:
     columns: Mapping[str, Column]
     missing: tuple[str, ...] = ()
+    # Those of the source, for reading new rows as it was read.
+    separator: str | None = field(default=None, compare=False)
+    encoding: str | None = field(default=None, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         columns = {
-            name: asdict(column) | {"levels": list(column.levels)}
+            name: vars(column) | {"levels": list(column.levels)}
             for name, column in self.columns.items()
         }
-        return {"columns": columns, "missing": list(self.missing)}
+        return vars(self) | {"columns": columns, "missing": list(self.missing)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         columns = {
-            name: Column(column["kind"], tuple(column["levels"]), column["day_first"])
+            name: Column(**column | {"levels": tuple(column["levels"])})
             for name, column in stored["columns"].items()
         }
-        return cls(columns, tuple(stored["missing"]))
+        encoding = stored.get("encoding") and known_encoding(stored["encoding"])
+        return cls(columns, tuple(stored["missing"]), stored.get("separator"), encoding)
 
 
 @dataclass(frozen=True)
@@ -68,20 +83,33 @@ class Cleaned:
     spellings: Mapping[str, int]
 
 
+def is_text(raw: pd.Series) -> bool:
+    return pd.api.types.is_string_dtype(raw.dtype)
+
+
+def is_too_long(numbers: pd.Series | pd.Index) -> bool:
+    return bool((abs(numbers) >= EXACT_INTEGERS).any())
+
+
 def standard(raw: pd.Series) -> pd.Series:
     """Any container's column as one of three: real numbers, dates, or stripped text."""
     if isinstance(raw.dtype, pd.CategoricalDtype):
         categories = standard(pd.Series(raw.cat.categories, name=raw.name))
+        categories = categories.convert_dtypes() if categories.dtype.kind in "iu" else categories
         return categories.reindex(raw.array.codes).set_axis(raw.index)
     if raw.dtype == object:
-        raw = raw.infer_objects()
+        typed = raw.infer_objects()
+        is_lossy = typed.dtype == float and is_too_long(typed) and int in map(type, raw)
+        if typed.dtype == object or is_lossy:
+            typed = raw.map(_as_text, na_action="ignore")
+        raw = typed
     if isinstance(raw.dtype, pd.PeriodDtype):
         raw = raw.dt.to_timestamp()
     kind = raw.dtype.kind
     if kind in "iuf":
         return raw
     if kind == "M":
-        return pd.Series(cells.naive(pd.to_datetime(raw)), raw.index, name=raw.name)
+        return pd.Series(dates.naive(pd.to_datetime(raw)), raw.index, name=raw.name)
     if kind == "m":
         return raw / pd.Timedelta(days=1)
     if kind == "c":
@@ -89,7 +117,17 @@ def standard(raw: pd.Series) -> pd.Series:
     return raw.astype("str").str.strip()
 
 
-def infer(raw: pd.Series, declared: bool, missing: Collection[str]) -> Column:
+def _as_text(cell: object) -> str:
+    """The number 1.234 gets another 0, lest a table with decimal commas take it for 1234."""
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    if isinstance(cell, float | Decimal):
+        return f"{text}0" if _THREE_DECIMALS.fullmatch(text) else text.removesuffix(".0")
+    return text
+
+
+def infer(
+    raw: pd.Series, declared: bool, missing: Collection[str], order: Sequence[str] = ()
+) -> Column:
     """Decide what a standard column holds."""
     if not declared and (measured := _measured(raw, missing)):
         return measured
@@ -99,31 +137,53 @@ def infer(raw: pd.Series, declared: bool, missing: Collection[str]) -> Column:
             f"Column {raw.name!r} has the labels {listing(twins)}, which may be one label spelled "
             "two ways. Spell it one way, or list the column under `categories` to keep them apart."
         )
-    return Column("category", tuple(levels))
+    return Column("category", tuple(labels.in_order(levels, order)))
+
+
+def order_of(categories: pd.Index) -> list[str]:
+    return _distinct(standard(pd.Series(categories)))[1][:-1]
 
 
 def _measured(raw: pd.Series, missing: Collection[str]) -> Column | None:
-    """Numbers or dates if most distinct cells are, so that a typo among them is an error."""
+    """Numbers or dates if most cells are, so that a typo among them is an error."""
     if raw.dtype.kind in "iufM":
         return Column("date" if raw.dtype.kind == "M" else "number")
     head = raw.iloc[: 2 * CONVINCING_NUMBERS]
-    if head.nunique() > CONVINCING_NUMBERS and cells.plain_numbers(head) is not None:
+    if head.nunique() > CONVINCING_NUMBERS and amounts.plain_numbers(head) is not None:
         return Column("number")
-    distinct = raw.drop_duplicates()
-    distinct = distinct[~_is_missing_value(distinct, missing)]
+    counts = raw.value_counts(sort=False)
+    distinct = counts.index.to_series()
+    present = ~is_missing_value(distinct, missing)
+    distinct, counts = distinct[present], counts[present]
     if len(distinct) and not distinct.str.contains("[0-9]").any():
         return None
-    if 2 * cells.is_number(distinct).sum() >= len(distinct):
+    # (1), (2) and (3) number things. They are not debts.
+    if len(distinct) and distinct.str.fullmatch(r"\([0-9]{1,2}\)").all():
+        return None
+
+    def most(found: pd.Series) -> bool:
+        return 2 * found.sum() >= len(found) or 2 * counts[found].sum() > counts.sum()
+
+    if most(is_number := amounts.is_number(distinct)):
         return Column("number")
-    if 2 * cells.is_date(distinct).sum() >= len(distinct):
-        return Column("date", day_first=cells.puts_day_first(distinct))
+    if most(is_date := dates.is_date(distinct)):
+        return Column("date")
     varied = len(distinct) > min(MOST_LABELS_WITH_UNITS, max(len(raw) / 2, 4))
-    if varied and cells.has_unit(distinct).all():
-        raise cells.bad_cell(
-            distinct[~cells.is_number(distinct)],
-            "which is a number with a unit or sign attached. Keep only the numbers; if the "
-            "column holds labels, list it under `categories`.",
-        )
+    amount, time = amounts.is_money_or_percent(distinct), dates.starts_with_date(distinct)
+    if varied:
+        amount, time = amount | amounts.has_unit(distinct), time | dates.resembles_time(distinct)
+    for unread, problem in (
+        (
+            time & ~is_date,
+            "a date or time in a form that is not read. Write it as 2024-01-31 10:30",
+        ),
+        (amount & ~is_number, "a number with a unit or sign attached. Keep only the numbers"),
+    ):
+        if unread.any() and most(unread | is_number | is_date):
+            raise bad_cell(
+                raw[raw.isin(distinct[unread])],
+                f"which is {problem}; if the column holds labels, list it under `categories`.",
+            )
     return None
 
 
@@ -140,7 +200,6 @@ def clean(
     raw: pd.Series,
     column: Column,
     missing: Collection[str],
-    decimal: str | None,
     *,
     open_levels: bool = False,
 ) -> Cleaned:
@@ -148,18 +207,18 @@ def clean(
     if column.kind == "category":
         return _clean_labels(raw, column.levels, missing, open_levels)
     if column.kind == "number":
-        return _clean_numbers(raw, missing, decimal)
+        return _clean_numbers(raw, missing, column.decimal)
     if raw.dtype.kind == "M" and not missing:
-        dates = raw.to_numpy()
-        return Cleaned(dates, np.isnat(dates), _spellings(raw, np.isnat(dates)))
+        days = raw.to_numpy()
+        return Cleaned(days, np.isnat(days), _spellings(raw, np.isnat(days)))
     text = raw.astype("str")
-    absent = _is_missing_value(text, missing)
-    dates = np.full(len(raw), "NaT", dtype="datetime64[us]")
-    dates[~absent] = cells.read_dates(text[~absent], column.day_first)
-    return Cleaned(dates, absent, _spellings(raw, absent))
+    absent = is_missing_value(text, missing)
+    days = np.full(len(raw), "NaT", dtype="datetime64[us]")
+    days[~absent] = dates.read_dates(text[~absent], column.day_first)
+    return Cleaned(days, absent, _spellings(raw, absent))
 
 
-def _is_missing_value(text: pd.Series, missing: Collection[str]) -> np.ndarray:
+def is_missing_value(text: pd.Series, missing: Collection[str]) -> np.ndarray:
     usual = text.str.lower().isin(labels.MISSING_VALUES)
     return (text.isna() | usual | text.isin(missing)).to_numpy()
 
@@ -176,21 +235,33 @@ def _spellings(raw: pd.Series, absent: np.ndarray) -> dict[str, int]:
 def _clean_numbers(raw: pd.Series, missing: Collection[str], decimal: str | None) -> Cleaned:
     if raw.dtype.kind in "iuf":
         values = raw.to_numpy(dtype=float)
-    elif decimal != "," and (plain := cells.plain_numbers(raw.astype("str"))) is not None:
+    elif decimal != "," and (plain := amounts.plain_numbers(raw.astype("str"))) is not None:
         values = plain
     else:
         text = raw.astype("str")
-        present = ~_is_missing_value(text, missing)
+        present = ~is_missing_value(text, missing)
         values = np.full(len(raw), np.nan)
-        values[present] = cells.read_numbers(text[present], decimal)
+        values[present] = amounts.read_numbers(text[present], decimal)
     if codes := [float(code) for code in missing if _is_code(code)]:
         values = np.where(np.isin(values, codes), np.nan, values)
     absent = ~np.isfinite(values)
     if absent.any() and (infinite := np.isinf(values)).any():
-        raise cells.bad_cell(
+        raise bad_cell(
             raw[infinite], 'which is infinite. Correct it, or drop it with missing = ["inf"].'
         )
+    if raw.dtype.kind != "f" and np.fmax.reduce(values, initial=0) >= EXACT_INTEGERS:
+        _require_exact(raw[values >= EXACT_INTEGERS], values[values >= EXACT_INTEGERS])
     return Cleaned(values, absent, _spellings(raw, absent))
+
+
+def _require_exact(raw: pd.Series, values: np.ndarray) -> None:
+    whole = raw.astype("str").str.isdigit().to_numpy()
+    if raw[whole].nunique() > len(np.unique(values[whole])):
+        raise bad_cell(
+            raw[whole],
+            "which is too long to be told from its neighbours as a number. If the column holds "
+            "identifiers, list it under `categories`; if not, subtract an origin.",
+        )
 
 
 def _is_code(spelling: str) -> bool:
@@ -204,6 +275,12 @@ def _distinct(raw: pd.Series) -> tuple[np.ndarray, list[str]]:
         raise InputError(
             f"Column {raw.name!r} has {len(values):,} different labels, and the limit is "
             f"{limits.CATEGORY_LEVELS:,}. Leave it out, or merge its labels."
+        )
+    if values.dtype.kind == "f" and is_too_long(finite := values[np.isfinite(values)]):
+        raise bad_cell(
+            raw[raw == finite[abs(finite).argmax()]],
+            "a float too long to have kept its last digits, so that different labels may have "
+            "merged. Load the column as integers or as text.",
         )
     if values.dtype.kind == "M":
         return codes, [*(str(value).removesuffix(" 00:00:00") for value in values), BLANK]
@@ -221,7 +298,7 @@ def _clean_labels(
         if not spelling or labels.is_missing_label(spelling, missing):
             continue
         if not open_levels:
-            raise cells.bad_cell(
+            raise bad_cell(
                 raw[codes == code],
                 f"a label that the model was not fitted on. It knows {listing(levels)}. "
                 "Correct the label, or fit again on rows that include it.",

@@ -5,16 +5,24 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import accumulate, batched
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
+from bayescheck.clock import check_time
+from bayescheck.data.totals import refuse_totals
 from bayescheck.errors import InputError, unknown
 
 LARGE_CELLS = 20_000_000
 PARTITIONS_AT_ONCE = 64
+# How much of a table is looked at in one go, when it takes the columns that no model reads.
+LOOK_CELLS = 1_000_000
+
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 def tidy(text: str) -> str:
@@ -37,12 +45,17 @@ class Source(ABC):
 
     path: Path | None = None
     is_large = False
+    # How many rows the table says it has. Any reading that finds another number is refused.
     row_count: int | None = None
-    # The decimal mark that the file as a whole is seen to use, if any.
-    decimal: str | None = None
+    # Of a text file: what splits its cells, which is "" for one column, and its stated encoding.
+    separator: str | None = None
+    encoding: str | None = None
+    notes: tuple[str, ...] = ()
 
     def __init__(self, header: Iterable[object]) -> None:
-        names = [tidy(str(name)) for name in header]
+        self._header = names = [tidy(str(name)) for name in header]
+        self._everywhere = list(range(len(names)))
+        self._look_rows = max(LOOK_CELLS // max(len(names), 1), 100)
         self._counts = Counter(names)
         self._places = {name: place for place, name in enumerate(names) if name}
         self.columns: tuple[str, ...] = tuple(self._places)
@@ -67,11 +80,37 @@ class Source(ABC):
         """Raw cells, indexed by position in the table. Without `rows`, in one piece."""
         start = 0
         for piece in self._pieces(self._locate(columns), rows):
+            check_time()
             if len(piece):
                 yield _labelled(piece, columns, start)
                 start += len(piece)
+        self.account_for(start)
         if not start:
             raise InputError(f"{self.path or 'The table'} has column names but no rows.")
+
+    def account_for(self, rows: int) -> None:
+        if self.row_count not in (None, rows):
+            raise InputError(
+                f"{self.path or 'The table'} has {self.row_count:,} rows, but {rows:,} were read. "
+                "If it changed while it was read, try again; if not, save it as one Parquet file."
+            )
+
+    def whole_rows(self) -> Iterator[pd.DataFrame]:
+        """Raw cells of every column, named or not, a piece at a time."""
+        return self._whole_rows(self._pieces(self._everywhere, self._look_rows))
+
+    def _whole_rows(self, pieces: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        start = 0
+        for piece in pieces:
+            check_time()
+            yield _labelled(piece, self._header, start)
+            start += len(piece)
+
+    def refuse_totals(self) -> None:
+        """A large table in a program's own format has no rows that were added by hand."""
+        if self.row_count and self.row_count <= self._look_rows:
+            for rows in self.whole_rows():
+                refuse_totals(rows)
 
     def map[T](
         self, work: Callable[[pd.DataFrame], T], columns: Sequence[str], rows: int
@@ -99,8 +138,14 @@ def _slices(frame: pd.DataFrame, rows: int | None) -> Iterator[pd.DataFrame]:
 
 def from_arrow(table: Any) -> pd.DataFrame:
     """An Arrow table or batch as a frame, without copying plain numbers."""
+    # With a null among them, integers would become floats, and long identifiers would merge.
+    has_gaps = any(cells.null_count and cells.type in _NULLABLE for cells in table.columns)
     return table.to_pandas(
-        split_blocks=True, ignore_metadata=True, date_as_object=False, use_threads=False
+        split_blocks=True,
+        ignore_metadata=True,
+        date_as_object=False,
+        use_threads=False,
+        types_mapper=_NULLABLE.get if has_gaps else None,
     )
 
 
@@ -114,6 +159,12 @@ class FrameSource(Source):
     def _pieces(self, places: list[int], rows: int | None) -> Iterator[pd.DataFrame]:
         for piece in _slices(self._frame, rows):
             yield piece.iloc[:, places]
+
+    def refuse_totals(self) -> None:
+        rows = _labelled(self._frame, self._header, 0)
+        if self._frame.index.dtype.kind == "O":
+            rows.insert(0, "", self._frame.index.to_numpy(), allow_duplicates=True)
+        refuse_totals(rows)
 
 
 class PolarsSource(Source):
@@ -134,30 +185,57 @@ class DaskSource(Source):
         super().__init__(frame.columns)
         self._frame = frame
 
-    def _select(self, places: list[int]) -> Any:
-        return self._frame[[self._frame.columns[place] for place in places]]
+    def _partitions(self, places: list[int]) -> list[Any]:
+        import dask
+
+        # Left to itself, Dask merges Parquet files by how many columns are read, so that two
+        # readings of one frame have different partitions.
+        with dask.config.set({"optimization.tune.active": False}):
+            return self._frame[[self._frame.columns[place] for place in places]].to_delayed()
+
+    def _compute(self, tasks: Iterable[Any]) -> Iterator[Any]:
+        import dask
+
+        for batch in batched(tasks, PARTITIONS_AT_ONCE):
+            check_time()
+            yield from dask.compute(*batch)
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        import dask
+
+        lengths = list(self._compute(map(dask.delayed(len), self._partitions([0]))))
+        self.row_count = sum(lengths)
+        return lengths
 
     def _pieces(self, places: list[int], rows: int | None) -> Iterator[pd.DataFrame]:
-        selected = self._select(places)
-        for part in [selected] if rows is None else selected.partitions:
+        if not any(self._lengths):
+            return
+        if rows is None:
+            yield self._frame[[self._frame.columns[place] for place in places]].compute()
+            return
+        for part in self._partitions(places):
             yield from _slices(part.compute(), rows)
+
+    def refuse_totals(self) -> None:
+        """It would take a pass over every column."""
 
     def map[T](
         self, work: Callable[[pd.DataFrame], T], columns: Sequence[str], rows: int
     ) -> Iterator[T]:
         import dask
 
-        places = self._locate(columns)
         # Messages and the sample identify rows by position, which a partition does not know.
-        lengths = self._select(places[:1]).map_partitions(len).compute().tolist()
-        starts = accumulate(lengths, initial=0)
-        tasks = [
-            dask.delayed(_map_partition)(work, part, tuple(columns), start, rows)
-            for part, start in zip(self._select(places).to_delayed(), starts, strict=False)
-        ]
-        for batch in batched(tasks, PARTITIONS_AT_ONCE):
-            for results in dask.compute(*batch):
-                yield from results
+        starts = accumulate(self._lengths, initial=0)
+        tasks = (
+            dask.delayed(_map_partition)(work, part, tuple(columns), next(starts, 0), rows)
+            for part in self._partitions(self._locate(columns))
+        )
+        count = 0
+        for length, results in self._compute(tasks):
+            count += length
+            yield from results
+        self.account_for(count)
 
 
 def _map_partition[T](
@@ -166,5 +244,5 @@ def _map_partition[T](
     columns: Sequence[str],
     start: int,
     rows: int,
-) -> list[T]:
-    return [work(piece) for piece in _slices(_labelled(part, columns, start), rows)]
+) -> tuple[int, list[T]]:
+    return len(part), [work(piece) for piece in _slices(_labelled(part, columns, start), rows)]

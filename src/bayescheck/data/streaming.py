@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayescheck.data import limits
 from bayescheck.data.coding import allocate
+from bayescheck.data.conventions import Conventions, unsettled
 from bayescheck.data.design import Design
 from bayescheck.data.formula import Formula
 from bayescheck.data.opening import TableLike, open_table
@@ -52,6 +53,10 @@ class _Summary:
     factor: np.ndarray
 
 
+class _Unsettled(Exception):
+    """A chunk is the first with cells like 1,234 or 01/02/2024. Its argument is those columns."""
+
+
 def stream_regression(
     source: TableLike,
     formula: Formula,
@@ -71,15 +76,23 @@ def stream_regression(
     formula = formula.expand_dot(source.columns)
     stated = (*options.categories, *options.baseline)
     options = replace(options, categories=(*stated, *formula.categorical_columns))
-    schema = _survey(source, columns, options)
+    source.refuse_totals()
+    conventions = Conventions(source)
+    schema = _survey(source, columns, options, conventions)
     while True:
-        design = _fit_design(source, schema, formula, stated)
-        total = _summarise_all(source, schema, design, sample_rows)
+        try:
+            design = _fit_design(source, schema, formula, stated)
+            total = _summarise_all(source, schema, design, sample_rows)
+        except _Unsettled as late:
+            schema = conventions.settle(late.args[0], schema)
+            continue
+        source.account_for(total.rows.used + total.rows.dropped)
         require_rows(total.rows)
         # A level whose rows were all dropped shows only now, and changes the design.
         used = keep_levels(schema, total.levels, options)
         if used == schema:
-            return Streamed(design, Table(total.sample, total.rows, schema), total.factor)
+            rows = replace(total.rows, notes=source.notes)
+            return Streamed(design, Table(total.sample, rows, schema), total.factor)
         schema = used
 
 
@@ -87,7 +100,9 @@ def _chunk_rows(width: int) -> int:
     return max(CHUNK_CELLS // width, 1_000)
 
 
-def _survey(source: Source, columns: Sequence[str], options: TableOptions) -> Schema:
+def _survey(
+    source: Source, columns: Sequence[str], options: TableOptions, conventions: Conventions
+) -> Schema:
     """Kinds from the first rows, and levels from all of them."""
     rows = _chunk_rows(20 * len(columns))
     chunk = next(source.chunks(columns, rows))
@@ -101,29 +116,31 @@ def _survey(source: Source, columns: Sequence[str], options: TableOptions) -> Sc
         or (cells.dtype.kind == "O" and cells.nunique() < 2)
         or infer(cells, False, options.missing).kind == "category"
     ]
+    first = dict(head)
     parts = source.map(_distinct_cells, labelled, _chunk_rows(len(columns))) if labelled else ()
-    for part in parts:
-        for name, cells in part.items():
-            # Past the limit, enough are kept for the column to be refused.
-            if len(head[name]) <= rows + limits.CATEGORY_LEVELS:
-                head[name] = pd.concat([head[name], cells[~cells.isin(head[name])]])
-    return infer_schema(source, head, options)
+    with progress("Finding labels") as advance:
+        for part in parts:
+            advance()
+            for name, cells in part.items():
+                # Past the limit, enough are kept for the column to be refused.
+                if len(head[name]) <= rows + limits.CATEGORY_LEVELS:
+                    head[name] = pd.concat([head[name], cells[~cells.isin(head[name])]])
+    return conventions.settle(first, infer_schema(source, head, options))
 
 
 def _distinct_cells(chunk: pd.DataFrame) -> dict[str, pd.Series]:
     return {name: cells.drop_duplicates() for name, cells in standard_columns(chunk).items()}
 
 
-def _clean(
-    chunk: pd.DataFrame, schema: Schema, decimal: str | None
-) -> tuple[pd.DataFrame, RowCount]:
-    return complete_rows(standard_columns(chunk), chunk.index, schema, decimal)
+def _clean(chunk: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, RowCount]:
+    raw = standard_columns(chunk)
+    if names := unsettled(raw, schema):
+        raise _Unsettled({name: raw[name] for name in names})
+    return complete_rows(raw, chunk.index, schema)
 
 
-def _keep(
-    chunk: pd.DataFrame, schema: Schema, decimal: str | None, columns: list[str]
-) -> tuple[pd.DataFrame, RowCount]:
-    frame, rows = _clean(chunk, schema, decimal)
+def _keep(chunk: pd.DataFrame, schema: Schema, columns: list[str]) -> tuple[pd.DataFrame, RowCount]:
+    frame, rows = _clean(chunk, schema)
     return frame[columns].copy(), rows
 
 
@@ -134,7 +151,7 @@ def _fit_design(
     if not learning:
         return Design.fit(formula, Table(pd.DataFrame(), RowCount(0), schema), categories)
     kept = list(dict.fromkeys(name for factor in learning for name in factor.columns))
-    work = partial(_keep, schema=schema, decimal=source.decimal, columns=kept)
+    work = partial(_keep, schema=schema, columns=kept)
     parts = list(source.map(work, list(schema.columns), _chunk_rows(len(schema.columns))))
     rows = sum((count for _, count in parts), RowCount(0))
     require_rows(rows)
@@ -145,9 +162,7 @@ def _fit_design(
 
 def _summarise_all(source: Source, schema: Schema, design: Design, sample_rows: int) -> _Summary:
     width = len(design.labels) + 2
-    work = partial(
-        _summarise, schema=schema, decimal=source.decimal, design=design, sample_rows=sample_rows
-    )
+    work = partial(_summarise, schema=schema, design=design, sample_rows=sample_rows)
     rows, levels, factor = RowCount(0), set(), np.zeros((width, width))
     samples: list[pd.DataFrame] = []
     with progress("Reading rows", source.row_count) as advance:
@@ -161,10 +176,8 @@ def _summarise_all(source: Source, schema: Schema, design: Design, sample_rows: 
     return _Summary(rows, levels, samples[0] if samples else pd.DataFrame(), factor)
 
 
-def _summarise(
-    chunk: pd.DataFrame, schema: Schema, decimal: str | None, design: Design, sample_rows: int
-) -> _Summary:
-    frame, rows = _clean(chunk, schema, decimal)
+def _summarise(chunk: pd.DataFrame, schema: Schema, design: Design, sample_rows: int) -> _Summary:
+    frame, rows = _clean(chunk, schema)
     matrix = allocate(len(frame), len(design.labels) + 2)
     matrix[:, 0] = 1
     design.coding.fill(matrix[:, 1:-1], frame)

@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayescheck.clock import check_time
+from bayescheck.data.conventions import Conventions
 from bayescheck.data.labels import spell
 from bayescheck.data.opening import TableLike, open_table
 from bayescheck.data.schema import (
@@ -16,10 +18,12 @@ from bayescheck.data.schema import (
     TableOptions,
     clean,
     infer,
+    order_of,
     standard,
     with_baseline,
 )
 from bayescheck.data.sources import Source
+from bayescheck.data.totals import refuse_last_sum
 from bayescheck.errors import InputError, listing
 
 COLUMNS_NAMED = 8
@@ -32,15 +36,21 @@ class RowCount:
     used: int
     dropped: int = 0
     by_column: dict[str, dict[str, int]] = field(default_factory=dict)
+    # What else a reader should know of how the table was read.
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     def __add__(self, other: "RowCount") -> "RowCount":
         by_column = {
             name: dict(Counter(self.by_column.get(name)) + Counter(other.by_column.get(name)))
             for name in self.by_column | other.by_column
         }
-        return RowCount(self.used + other.used, self.dropped + other.dropped, by_column)
+        used, dropped = self.used + other.used, self.dropped + other.dropped
+        return RowCount(used, dropped, by_column, self.notes)
 
     def sentence(self) -> str | None:
+        return " ".join(filter(None, (self._dropped(), *self.notes))) or None
+
+    def _dropped(self) -> str | None:
         if not self.dropped:
             return None
         worst = sorted(self.by_column.items(), key=lambda item: -sum(item[1].values()))
@@ -60,12 +70,13 @@ class RowCount:
         )
 
     def to_json(self) -> dict[str, Any]:
-        """`by_column` appears only when rows were dropped."""
-        return {key: value for key, value in asdict(self).items() if value != {}}
+        """`by_column` and `notes` appear only when they hold something."""
+        return {key: value for key, value in asdict(self).items() if value not in ({}, ())}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(stored["used"], stored["dropped"], stored.get("by_column", {}))
+        by_column, notes = stored.get("by_column", {}), tuple(stored.get("notes", ()))
+        return cls(stored["used"], stored["dropped"], by_column, notes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,23 +97,27 @@ def load_table(
 ) -> Table:
     """Read and clean `columns`, dropping rows that miss a value outside `keep_missing`."""
     source, options = open_table(source), options or TableOptions()
+    source.require(columns)
+    source.refuse_totals()
     [chunk] = source.chunks(list(dict.fromkeys(columns)))
     options = with_marked_categories(options, chunk)
     raw = standard_columns(chunk)
-    schema = infer_schema(source, raw, options)
-    frame, rows = complete_rows(raw, chunk.index, schema, source.decimal, keep_missing)
+    schema = Conventions(source).settle(raw, infer_schema(source, raw, options))
+    frame, rows = complete_rows(raw, chunk.index, schema, keep_missing)
     require_rows(rows)
+    refuse_last_sum(frame)
     if rows.dropped:
         schema = keep_levels(schema, levels_in(frame), options)
         frame = _with_levels(frame, schema)
     # A copy, so that a later change to the user's arrays cannot reach the fit.
-    return Table(frame.copy(), rows, schema)
+    return Table(frame.copy(), replace(rows, notes=source.notes), schema)
 
 
 def with_marked_categories(options: TableOptions, chunk: pd.DataFrame) -> TableOptions:
     """A column of the category dtype holds labels, even if they are numbers."""
-    marked = [name for name, dtype in chunk.dtypes.items() if dtype.name == "category"]
-    return replace(options, categories=(*options.categories, *marked))
+    marked = {name: dtype for name, dtype in chunk.dtypes.items() if dtype.name == "category"}
+    orders = {name: order_of(dtype.categories) for name, dtype in marked.items() if dtype.ordered}
+    return replace(options, categories=(*options.categories, *marked), orders=orders)
 
 
 def standard_columns(chunk: pd.DataFrame) -> dict[str, pd.Series]:
@@ -113,25 +128,26 @@ def infer_schema(source: Source, raw: Mapping[str, pd.Series], options: TableOpt
     declared = {*options.categories, *options.baseline}
     source.require([*options.categories, *options.baseline])
     missing = tuple(map(spell, options.missing))
-    columns = {
-        name: with_baseline(name, infer(cells, name in declared, missing), options.baseline)
-        for name, cells in raw.items()
-    }
-    return Schema(columns, missing)
+    columns = {}
+    for name, cells in raw.items():
+        check_time()
+        column = infer(cells, name in declared, missing, options.orders.get(name, ()))
+        columns[name] = with_baseline(name, column, options.baseline)
+    return Schema(columns, missing, source.separator, source.encoding)
 
 
 def complete_rows(
     raw: Mapping[str, pd.Series],
     index: pd.Index,
     schema: Schema,
-    decimal: str | None,
     keep_missing: Collection[str] = (),
 ) -> tuple[pd.DataFrame, RowCount]:
     values, by_column = {}, {}
     drop = np.zeros(len(index), dtype=bool)
     for name, cells in raw.items():
+        check_time()
         # The schema may already have forgotten a level that only dropped rows have.
-        cleaned = clean(cells, schema.columns[name], schema.missing, decimal, open_levels=True)
+        cleaned = clean(cells, schema.columns[name], schema.missing, open_levels=True)
         values[name] = cleaned.values
         if cleaned.spellings and name not in keep_missing:
             by_column[name] = dict(cleaned.spellings)
@@ -195,7 +211,7 @@ def new_rows(
     `optional` columns are read if the table has them. In `open_levels` columns a new label is
     appended to the levels, and keeps its place in later pieces.
     """
-    source = open_table(source)
+    source = open_table(source, otherwise=schema.encoding)
     wanted = [
         name
         for name in dict.fromkeys([*columns, *optional])
@@ -207,15 +223,17 @@ def new_rows(
                 f"The new rows lack a column that the model needs, {name!r}. They have "
                 f"{listing(source.columns)}. Add it, or rename one of those."
             )
-    kinds = {name: schema.columns.get(name, Column("number")) for name in wanted}
+    trained = {name: schema.columns.get(name, Column("number")) for name in wanted}
+    # The new table's own conventions come before those of the training table.
+    kinds = {name: Column(column.kind, column.levels) for name, column in trained.items()}
+    conventions = Conventions(source, schema)
 
     def typed(chunk: pd.DataFrame) -> pd.DataFrame:
-        values = {}
-        for name, cells in standard_columns(chunk).items():
+        raw, values = standard_columns(chunk), {}
+        kinds.update(conventions.settle(raw, Schema(kinds, schema.missing)).columns)
+        for name, cells in raw.items():
             is_open = name in open_levels
-            column = clean(
-                cells, kinds[name], schema.missing, source.decimal, open_levels=is_open
-            ).values
+            column = clean(cells, kinds[name], schema.missing, open_levels=is_open).values
             if is_open and isinstance(column, pd.Categorical):
                 kinds[name] = kinds[name].with_levels(column.categories.tolist())
             values[name] = column

@@ -70,8 +70,26 @@ def _bs(x: np.ndarray, state: State, **options: Any) -> np.ndarray:
 
     if not state:
         _require_distinct(x, 2)
+    if not state and "df" in options and len(distinct := np.unique(x)) < len(x):
+        _require_distinct(x, options["df"] + 1 - options.get("include_intercept", False))
+        # Ties can pile the quantiles of the rows on one value, which leaves columns that are
+        # zero or repeat others. The knots then go at quantiles of the different values.
+        basis_spline(x, **options, extrapolation="extend", _state=state)
+        if not _has_room(state["knots"], options.get("degree", 3), distinct):
+            state.clear()
+            basis_spline(distinct, **options, extrapolation="extend", _state=state)
     basis = basis_spline(x, **options, extrapolation="extend", _state=state)
     return np.column_stack(list(basis.values()))
+
+
+def _has_room(knots: list[float], degree: int, distinct: np.ndarray) -> bool:
+    """Whether the knots differ, and each B-spline has its own value (Schoenberg and Whitney)."""
+    place = 0
+    for first, last in zip(knots[1 : -degree - 2], knots[degree + 2 :], strict=False):
+        place = max(place + 1, int(np.searchsorted(distinct, first, "right")))
+        if place >= len(distinct) - 1 or distinct[place] >= last:
+            return False
+    return bool((np.diff(knots[degree:-degree]) > 0).all())
 
 
 def _cr(x: np.ndarray, state: State, **options: Any) -> np.ndarray:
@@ -79,7 +97,7 @@ def _cr(x: np.ndarray, state: State, **options: Any) -> np.ndarray:
     from formulaic.transforms import TRANSFORMS
 
     if not state:
-        _require_distinct(x, 2)
+        _require_distinct(x, min(options.get("df", 1) + 1, max(len(x), 2)))
     arrays = {key: np.array(v) if key == "constraints" else v for key, v in state.items()}
     basis = TRANSFORMS["cr"](x, **options, constraints="center", _state=arrays)
     if not state:
@@ -89,7 +107,9 @@ def _cr(x: np.ndarray, state: State, **options: Any) -> np.ndarray:
 
 def _require_distinct(x: np.ndarray, needed: int) -> None:
     if x.min() == x.max() or (needed > 2 and len(np.unique(x)) < needed):
-        raise ValueError(f"it needs at least {needed} different values")
+        raise ValueError(
+            f"it needs at least {needed} different values, and there are {len(np.unique(x))}"
+        )
 
 
 _DEGREE = range(1, limits.BASIS_DEGREE + 1)

@@ -8,7 +8,7 @@ from pathlib import Path
 from bayescheck.builders import model_from
 from bayescheck.core.arrays import Json
 from bayescheck.core.model import Model
-from bayescheck.data.readers import PARQUET, SPREADSHEETS
+from bayescheck.data.readers import TABLE_ENDINGS
 from bayescheck.errors import InputError
 from bayescheck.methods import METHODS
 from bayescheck.workflow.choosing import check_settings
@@ -43,7 +43,7 @@ def read_model(path: str | os.PathLike[str]) -> Model:
 
 def _refuse_other_things(file: Path) -> None:
     suffix = file.suffix.lower()
-    if suffix in {".csv", ".tsv", ".gz", *SPREADSHEETS, *PARQUET}:
+    if suffix in TABLE_ENDINGS:
         raise InputError(f"{file} is a table, not a model file. Give it as data: --data {file}.")
     if suffix == ".nc":
         raise InputError(f"{file} is a saved fit, not a model file. Use predict or bc.load on it.")

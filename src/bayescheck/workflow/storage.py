@@ -25,12 +25,13 @@ from bayescheck.data import RowCount, Schema, Table
 from bayescheck.errors import InputError, Unavailable
 from bayescheck.files import replacing
 from bayescheck.report.summary import versions
+from bayescheck.workflow.migration import from_format_1
 from bayescheck.workflow.netcdf import read_tree
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,8 @@ def load[R: Result](path: str | os.PathLike[str], kind: type[R]) -> R:
         if found <= FORMAT:
             if _checksum(tree.attrs["bayescheck"]) != tree.attrs["checksum"]:
                 raise ValueError("its record does not match its checksum")
-            return _restore(json.loads(tree.attrs["bayescheck"]), tree, kind)
+            record = json.loads(tree.attrs["bayescheck"])
+            return _restore(from_format_1(record) if found == 1 else record, tree, kind)
     except (LookupError, TypeError, ValueError, AttributeError, Unavailable) as error:
         raise InputError(f"{path} is damaged ({error}). Fit the model again.") from error
     raise InputError(

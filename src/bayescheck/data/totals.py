@@ -1,0 +1,119 @@
+"""Rows that sum up other rows. Unseen, one would pass for a huge or a perfect observation.
+
+A word alone proves nothing, since Average is a rating and Total a kind of surgery. So the row must
+also close the table, or hold the sums or means of the rows beside it.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.data import amounts
+from bayescheck.data.cells import name_rows
+from bayescheck.errors import InputError
+
+WORDS = (
+    "totale?s?|totaal|sum|summe|somme|suma|gesamt|gesamtergebnis|insgesamt|итого|合計|合计"
+    "|总计|小計|합계|overall|all|average|avg|mean|median|mittelwert|moyenne|promedio|平均"
+)
+# Subtotals recur and a total comes last, so a long table shows them at one of its ends.
+END_ROWS = 1_000
+FEWEST_ROWS = 5
+SURE_SHARE = 0.75
+
+_CERTAIN = re.compile(r"(?:.* )?(?:sub[- ]?|grand )totals?(?:\W.*)?", re.I)
+_ALONE = re.compile(rf"\W*(?:{WORDS})\W*", re.I)
+_IN_PHRASE = re.compile(rf"\W*(?:{WORDS})\W.{{0,40}}|.{{0,40}}\W(?:{WORDS})\W*", re.I)
+
+
+def refuse_totals(rows: pd.DataFrame) -> None:
+    """`rows` are raw, with every column: the label is often in one that the model leaves out."""
+    ends = slice(None) if len(rows) <= 2 * END_ROWS else np.r_[:END_ROWS, -END_ROWS:0]
+    labelled = {
+        place: rows.iloc[:, place].isin(_labels(rows.iloc[:, place])).to_numpy()
+        for place, dtype in enumerate(rows.dtypes)
+        if dtype.kind in "OU" and _labels(rows.iloc[:, place].iloc[ends])
+    }
+    if not labelled:
+        return
+    numbers = np.column_stack([_numbers(cells) for _, cells in rows.items()])
+    for place, flagged in labelled.items():
+        cells, at = rows.iloc[:, place], np.flatnonzero(flagged)
+        found = [row for row in at if _CERTAIN.fullmatch(cells.iloc[row].strip())]
+        found = found or _closing(cells, flagged, numbers) or _summing(at, numbers)
+        if found:
+            raise _totals(f"{cells.iloc[found[0]].strip()!r} in", rows.index[found])
+
+
+def refuse_last_sum(frame: pd.DataFrame) -> None:
+    """A last row that is the sum of many different numbers needs no label to be known."""
+    for name, column in frame.items():
+        if column.dtype == float and len(column) > 2 * FEWEST_ROWS:
+            values = column.to_numpy()
+            above, last = values[:-1], values[-1]
+            if (
+                abs(last) > 2 * np.abs(above[:END_ROWS]).max()
+                and np.isclose(np.nansum(above), last, rtol=1e-4, atol=0)
+                and len(np.unique(above)) >= 2 * FEWEST_ROWS
+            ):
+                raise _totals(f"the sum of column {name!r} in", frame.index[-1:])
+
+
+def _totals(what: str, rows: pd.Index) -> InputError:
+    return InputError(
+        f"The table has {what} {name_rows(rows)}, which looks like a row of totals or averages. "
+        "Delete such rows, or rename them if they are observations."
+    )
+
+
+def _labels(cells: pd.Series) -> list[str]:
+    texts = {cell for cell in cells.tolist() if isinstance(cell, str)}
+    patterns = _ALONE, _IN_PHRASE, _CERTAIN
+    return [text for text in texts if any(pattern.fullmatch(text.strip()) for pattern in patterns)]
+
+
+def _numbers(cells: pd.Series) -> np.ndarray:
+    if cells.dtype.kind in "iuf":
+        return cells.to_numpy(dtype=float, na_value=np.nan)
+    text = cells.astype(object).map(str).astype("str").str.strip()
+    return amounts.numbers_among(text, amounts.decimal_mark(text) or ".")
+
+
+def _closing(cells: pd.Series, flagged: np.ndarray, numbers: np.ndarray) -> list[int]:
+    """Rows below all the data, whose bare word no observation has."""
+    data = np.flatnonzero(~flagged & np.isfinite(numbers).any(axis=1))
+    if len(data) < FEWEST_ROWS:
+        return []
+    below = [row for row in np.flatnonzero(flagged) if row > data[-1]]
+    return [
+        row
+        for row in below[-FEWEST_ROWS:]
+        if _ALONE.fullmatch(cells.iloc[row].strip()) and (cells == cells.iloc[row]).sum() == 1
+    ]
+
+
+def _summing(at: np.ndarray, numbers: np.ndarray) -> list[int]:
+    """The rows at these places, if most sum up the run above or below them, or the whole table."""
+    data = pd.DataFrame(numbers).drop(index=at)
+    spread, runs = data.std().to_numpy(), np.searchsorted(at, data.index)
+    values = numbers[at]
+    # A cell may be rounded, as may each that went into it.
+    unit = np.select([np.round(values, k) == values for k in range(7)], 10.0 ** -np.arange(7), 1e-7)
+    telling = np.isfinite(values) & (values != 0) & (spread > 0)
+    by_run = data.groupby(runs)
+    sums, counts = (
+        each.reindex(range(len(at) + 1), fill_value=0).to_numpy()
+        for each in (by_run.sum(), by_run.count())
+    )
+    holds = np.zeros(len(at), dtype=bool)
+    for total, count in (
+        (sums[:-1], counts[:-1]),
+        (sums[1:], counts[1:]),
+        (sums.sum(axis=0), counts.sum(axis=0)),
+    ):
+        is_sum = np.abs(values - total) < np.minimum(unit * np.sqrt(count), spread / 10)
+        is_mean = np.abs(values - total / count.clip(1)) < np.minimum(unit / 2, spread / 10)
+        agreeing = (telling & (count > 1) & (is_sum | is_mean)).sum(axis=1)
+        holds |= (agreeing > 0) & (2 * agreeing >= telling.sum(axis=1))
+    return at[holds].tolist() if holds.mean() >= SURE_SHARE else []
