@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -87,7 +88,7 @@ class TextSource(Source):
         breaks, first, last = 0, b"", deque([b""], maxlen=2)
         with self._reading():
             for block in encodings.blocks(self.path):
-                breaks += block.count(b"\n")
+                breaks += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
                 if first:
                     last.append(block)
                 first = first or block

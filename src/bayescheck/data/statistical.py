@@ -38,7 +38,7 @@ def open_statistical(path: Path, encoding: str | None) -> Source:
         # SAS keeps its labels in a catalogue beside the data.
         beside = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
         if program == "SAS" and (catalogue := next(filter(Path.exists, beside), None)):
-            formats = pyreadstat.read_sas7bcat(catalogue, **options)[1].value_labels
+            formats = pyreadstat.read_sas7bcat(catalogue, encoding=encoding)[1].value_labels
             labels = {name: formats.get(key, {}) for name, key in about.variable_to_label.items()}
     for name, names in labels.items():
         frame[name] = _labelled(frame[name], names)

@@ -5,6 +5,7 @@ also close the table, or hold the sums or means of the rows beside it.
 """
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,23 +25,24 @@ SURE_SHARE = 0.75
 
 _CERTAIN = re.compile(r"(?:.* )?(?:sub[- ]?|grand )totals?(?:\W.*)?", re.I)
 _ALONE = re.compile(rf"\W*(?:{WORDS})\W*", re.I)
-_IN_PHRASE = re.compile(rf"\W*(?:{WORDS})\W.{{0,40}}|.{{0,40}}\W(?:{WORDS})\W*", re.I)
+_ANY = re.compile(
+    rf"\W*(?:{WORDS})(?:\W.{{0,40}})?|.{{0,40}}\W(?:{WORDS})\W*|{_CERTAIN.pattern}", re.I
+)
 
 
 def refuse_totals(rows: pd.DataFrame) -> None:
     """`rows` are raw, with every column: the label is often in one that the model leaves out."""
-    ends = slice(None) if len(rows) <= 2 * END_ROWS else np.r_[:END_ROWS, -END_ROWS:0]
     labelled = {
-        place: rows.iloc[:, place].isin(_labels(rows.iloc[:, place])).to_numpy()
+        place: rows.iloc[:, place].isin(_labels(rows.iloc[:, place].tolist())).to_numpy()
         for place, dtype in enumerate(rows.dtypes)
-        if dtype.kind in "OU" and _labels(rows.iloc[:, place].iloc[ends])
+        if dtype.kind in "OU" and _labels(_ends(rows.iloc[:, place].array))
     }
     if not labelled:
         return
     numbers = np.column_stack([_numbers(cells) for _, cells in rows.items()])
     for place, flagged in labelled.items():
         cells, at = rows.iloc[:, place], np.flatnonzero(flagged)
-        found = [row for row in at if _CERTAIN.fullmatch(cells.iloc[row].strip())]
+        found = [row for row in at.tolist() if _CERTAIN.fullmatch(cells.iloc[row].strip())]
         found = found or _closing(cells, flagged, numbers) or _summing(at, numbers)
         if found:
             raise _totals(f"{cells.iloc[found[0]].strip()!r} in", rows.index[found])
@@ -67,10 +69,13 @@ def _totals(what: str, rows: pd.Index) -> InputError:
     )
 
 
-def _labels(cells: pd.Series) -> list[str]:
-    texts = {cell for cell in cells.tolist() if isinstance(cell, str)}
-    patterns = _ALONE, _IN_PHRASE, _CERTAIN
-    return [text for text in texts if any(pattern.fullmatch(text.strip()) for pattern in patterns)]
+def _ends(cells: Any) -> list[object]:
+    return [*np.asarray(cells[:END_ROWS]), *np.asarray(cells[-END_ROWS:])]
+
+
+def _labels(cells: list[object]) -> list[str]:
+    texts = {cell for cell in cells if isinstance(cell, str)}
+    return [text for text in texts if _ANY.fullmatch(text.strip())]
 
 
 def _numbers(cells: pd.Series) -> np.ndarray:
@@ -85,7 +90,7 @@ def _closing(cells: pd.Series, flagged: np.ndarray, numbers: np.ndarray) -> list
     data = np.flatnonzero(~flagged & np.isfinite(numbers).any(axis=1))
     if len(data) < FEWEST_ROWS:
         return []
-    below = [row for row in np.flatnonzero(flagged) if row > data[-1]]
+    below = [row for row in np.flatnonzero(flagged).tolist() if row > data[-1]]
     return [
         row
         for row in below[-FEWEST_ROWS:]

@@ -23,6 +23,7 @@ from bayescheck.core.target import Description, Node, Target
 from bayescheck.core.verdict import Verdict
 from bayescheck.data import RowCount, Schema, Table
 from bayescheck.errors import InputError, Unavailable
+from bayescheck.exact.tabulated import Tabulated
 from bayescheck.files import replacing
 from bayescheck.report.summary import versions
 from bayescheck.workflow.migration import from_format_1
@@ -72,6 +73,9 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         checks["elbo_path"] = ("step", estimate.elbo_path)
     if checks:
         groups["checks"] = xr.Dataset(checks)
+    if isinstance(estimate.exact, Tabulated):
+        tables = estimate.exact.arrays()
+        groups["exact"] = xr.Dataset({name: (f"{name}_entry", at) for name, at in tables.items()})
     record = json.dumps(_record(result), default=_encodable)
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"bayescheck_format": FORMAT, "bayescheck": record, "checksum": _checksum(record)}
@@ -199,6 +203,7 @@ def _target(record: Json, tree: "xr.DataTree") -> Target:
             v["name"],
             {d: tuple(map(_hashable, at)) for d, at in v["coords"].items()},
             v["reported"],
+            discrete=v.get("discrete", False),
         )
         for v in record["layout"]
     )
@@ -234,13 +239,17 @@ def _arrays(tree: "xr.DataTree", group: str) -> dict[str, Array]:
 
 def _restore[R: Result](record: Json, tree: "xr.DataTree", kind: type[R]) -> R:
     target, told, checks = _target(record, tree), record["estimate"], _arrays(tree, "checks")
+    values, exact = _values(target.layout, tree), None
+    if told["is_exact"]:
+        tables = _arrays(tree, "exact")
+        exact = Tabulated.restored(tables, values[0]) if tables else target.exact()
     estimate = Estimate(
         told["kind"],
-        _values(target.layout, tree),
+        values,
         told["diagnostics"],
         _arrays(tree, "sample_stats"),
         checks.pop("elbo_path", None),
-        target.exact() if told["is_exact"] else None,
+        exact,
         tuple(Verdict(*concern) for concern in told["concerns"]),
         tuple(told["notes"]),
         told["remedy"],
