@@ -25,7 +25,7 @@ from pytensor.tensor.subtensor import (
 )
 from scipy import sparse
 
-from bayescheck.builders.user.interpreter import Interpreter, perform
+from bayescheck.builders.user.interpreter import Interpreter, downstream, perform
 from bayescheck.core.arrays import Array, Tensor
 
 NO_TAG = -1
@@ -40,6 +40,7 @@ MOVES: dict[type, int | None] = {
     Join: None,
     MakeVector: None,
 }
+INDEXING = (Subtensor, AdvancedSubtensor, IncSubtensor, AdvancedIncSubtensor)
 
 
 class _Ties:
@@ -65,6 +66,7 @@ def blocks_of(
     """
     run, ties, count = Interpreter(terms), _Ties(), 0
     known, tags = run.trace(point), {}
+    learned = downstream(run.outputs, [s for s in point if "float" in s.dtype])
     for symbol in symbols:
         tags[symbol] = count + np.arange(point[symbol].size).reshape(point[symbol].shape)
         count += point[symbol].size
@@ -72,7 +74,11 @@ def blocks_of(
         if isinstance(node.op, Shape | Shape_i) or not any(v in tags for v in node.inputs):
             continue
         given = [tags.get(v, np.full(np.shape(known[v]), NO_TAG)) for v in node.inputs]
-        found = _tags(node, given, [known[v] for v in node.inputs], ties)
+        # Which element a learned index picks can change from one point to the next.
+        roams = isinstance(node.op, INDEXING) and any(
+            index in learned and "float" not in index.dtype for index in node.inputs[1:]
+        )
+        found = None if roams else _tags(node, given, [known[v] for v in node.inputs], ties)
         if found is None:
             found = ties.along(np.concatenate([part.ravel() for part in given]))
         for output in node.outputs:

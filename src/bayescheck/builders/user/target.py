@@ -16,6 +16,7 @@ from bayescheck.builders.user.interpreter import Interpreter, substituted, witho
 from bayescheck.builders.user.joint import Joint
 from bayescheck.builders.user.pilot import Pilot, Tunings
 from bayescheck.builders.user.program import Program
+from bayescheck.builders.user.referee import Referee
 from bayescheck.builders.user.symmetries import maybe_symmetric, simplexes
 from bayescheck.builders.user.variables import Variables
 from bayescheck.clock import check_time
@@ -25,6 +26,7 @@ from bayescheck.core.layout import Layout, Variable
 from bayescheck.core.target import Description, Node, Target
 from bayescheck.density import Density
 from bayescheck.errors import InputError, Unavailable, listing, unknown
+from bayescheck.exact.tabulated import Tabulated
 
 # 4,000 draws of this many numbers take 640 MB.
 MOST_REPORTED = 20_000
@@ -159,6 +161,13 @@ class UserTarget(Target):
                 scatter=self._prior,
             )
         )
+
+    def exact(self) -> Tabulated:
+        continuous = self._variables.continuous
+        is_flat = np.repeat(
+            [_is_flat(rv) for rv in continuous], [self._variables.size(rv) for rv in continuous]
+        )
+        return Referee(self._joint, self.layout, self._kept, self._prior, is_flat).posterior()
 
     def probes(self, values: Array) -> dict[str, Array]:
         """A sum's spread rests on correlations, which the marginals do not show."""

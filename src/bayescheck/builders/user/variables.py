@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import ChainedTransform
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph import clone_replace, rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 
-from bayescheck.builders.user.interpreter import substituted
+from bayescheck.builders.user.interpreter import Interpreter, substituted
 from bayescheck.builders.user.program import Program
 from bayescheck.builders.user.sparse import with_dense_products
 from bayescheck.core.arrays import Array, Tensor
@@ -23,12 +23,16 @@ class Variables:
 
     def __init__(self, model: pm.Model) -> None:
         self.model = model
-        with pytensor.config.change_flags(mode="FAST_COMPILE"):
-            initial = model.initial_point(random_seed=0)
+        expressions = make_initial_point_expression(
+            free_rvs=model.free_RVs,
+            rvs_to_transforms=model.rvs_to_transforms,
+            initval_strategies=model.rvs_to_initial_values,
+            return_transformed=True,
+        )
+        initial = Interpreter(_simplified(expressions))({}, np.random.default_rng(0))
         self.symbols: dict[Tensor, Tensor] = {}
         self.initial: dict[Tensor, Array] = {}
-        for rv in model.free_RVs:
-            value = np.asarray(initial[model.rvs_to_values[rv].name])
+        for rv, value in zip(model.free_RVs, map(np.asarray, initial), strict=True):
             self.symbols[rv] = pt.tensor(rv.name, dtype=rv.dtype, shape=value.shape)
             self.initial[self.symbols[rv]] = value
         self.continuous = [rv for rv in model.free_RVs if "float" in rv.dtype]
@@ -93,9 +97,14 @@ class Variables:
     def _lowered(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         values = {self.model.rvs_to_values[rv]: symbol for rv, symbol in self.symbols.items()}
         typed = {value: value.type.filter_variable(symbol) for value, symbol in values.items()}
-        # Stabilising must come before the gradient, but must leave in the views that stop one.
-        return rewrite_graph(
-            with_dense_products(clone_replace(list(tensors), typed)),
-            include=("lower_xtensor", "canonicalize", "stabilize"),
-            exclude=("local_view_op",),
-        )
+        return _simplified(clone_replace(list(tensors), typed))
+
+
+def _simplified(tensors: Sequence[Tensor]) -> list[Tensor]:
+    # Stabilising must come before the gradient, but must leave in the views that stop one.
+    return rewrite_graph(
+        with_dense_products([pt.as_tensor(t, allow_xtensor_conversion=True) for t in tensors]),
+        include=("lower_xtensor", "canonicalize", "stabilize"),
+        exclude=("local_view_op",),
+        clone=True,
+    )
