@@ -1,6 +1,6 @@
 """A generated posterior, and the register of their kinds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,8 @@ import pandas as pd
 from bayescheck.core.arrays import Array
 
 type Rng = np.random.Generator
-type Truth = Callable[[Rng], Mapping[str, Array]]
+type Draws = dict[str, Array]
+type Truth = Callable[[Rng], Draws]
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Case:
     """Where a variance is infinite, the median and the central 68% interval stand in."""
     is_reachable: bool = True
     """False if it has a mode in whose basin the prior puts next to nothing."""
+    var_names: tuple[str, ...] | None = None
+    invariants: Callable[[Draws], Draws] = lambda _: {}
+    """More to grade: what no swap of labels or signs changes."""
 
 
 def table(predictors: Array, y: Array) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """Fitting one case by each method, and measuring how far each result is from the truth."""
 
+import json
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -14,20 +16,24 @@ from scipy import stats
 import bayescheck as bc
 from bayescheck.checks.reference import HEAVY_KURTOSIS
 from bayescheck.core.arrays import Array, Json
+from bayescheck.core.layout import Layout
 from bayescheck.core.target import Target
 from bayescheck.cores import single_threaded_blas
 from bayescheck.progress import without_progress
 from bayescheck.workflow.choosing import choose
 from bayescheck.workflow.run import Run, Settings
 from bayescheck.workflow.targets import make_target
-from benchmarks.trust import normal_cases, other_cases, pymc_cases
+from benchmarks.trust import gallery, normal_cases, other_cases, pymc_cases
 from benchmarks.trust.case import Case, Rng
 from benchmarks.trust.truths import NoTruth, affordable_draws
 
 KINDS = {
-    kind.__name__: kind for kind in (*normal_cases.KINDS, *other_cases.KINDS, *pymc_cases.KINDS)
+    kind.__name__: kind
+    for kind in (*normal_cases.KINDS, *other_cases.KINDS, *pymc_cases.KINDS, *gallery.KINDS)
 }
 DIRECTIONS = ("the narrowest direction", "the widest direction")
+# A discrete value that is all but certain has too few other draws to give an sd.
+LEAST_DISCRETE_SD = 0.2
 LONG_RUNS = [bc.NUTS(draws=5000, tune=1000, target_accept=rate) for rate in (0.95, 0.995)]
 
 
@@ -42,6 +48,7 @@ class Standard:
     by_quantiles: Array
     """Where the median and half the central 68% interval stand in for the mean and the sd."""
     has_probes: bool
+    graded: Array
 
 
 class SharedRun(Run):
@@ -58,21 +65,34 @@ class SharedRun(Run):
         return self.to_fit(self.judged(attempt, None), noted=False)
 
 
+def run_kind(
+    kind: str, work: Sequence[tuple[int, Sequence[str]]], out: Path, truths: Path | None
+) -> None:
+    """Append a record for each seed and each of its methods, as soon as it is known."""
+    for seed, methods in work:
+        print(f"{kind}, seed {seed}", file=sys.stderr, flush=True)
+        for record in measure(kind, seed, methods, truths):
+            with out.open("a") as file:
+                file.write(f"{json.dumps(record)}\n")
+
+
 def measure(
     kind: str, seed: int, methods: Sequence[str], truths: Path | None = None
 ) -> Iterator[Json]:
     """One record for each method. `truths` is a folder in which to keep the truth for next time."""
     rng = np.random.default_rng([seed, crc32(kind.encode())])
     case = KINDS[kind](rng)
-    target = make_target(case.model, case.data)
+    target = make_target(case.model, case.data, case.var_names)
     about = {"kind": kind, "seed": seed, "reachable": case.is_reachable}
     about |= {"declared": not isinstance(case.model, pm.Model)}
-    about |= {"truth": "long run" if case.truth is None else "quadrature or closed form"}
+    about |= {"truth": "long run" if case.truth is None else "independent"}
     with single_threaded_blas(), without_progress():
+        started = time.process_time()
         try:
             standard = _kept(case, target, rng, truths and truths / f"{kind}-{seed}.npz")
         except NoTruth as reason:
             standard, about["truth"] = None, f"none: {reason}"
+        about["truth_cpu_seconds"] = time.process_time() - started
         run = SharedRun(target, Settings.of(seed))
         for method in methods:
             started = time.process_time()
@@ -105,17 +125,23 @@ def _standard(case: Case, target: Target, rng: Rng) -> Standard:
     reported = values[:, : len(layout.labels)]
     sd = reported.std(axis=0)
     directions = np.empty((len(sd), 0))
-    if case.has_moments and len(sd) > 1:
-        directions = np.linalg.eigh(np.corrcoef(reported.T))[1][:, [0, -1]] / sd[:, None]
+    if case.has_moments and len(columns := layout.continuous_columns) > 1:
+        variances, vectors = np.linalg.eigh(np.corrcoef(reported[:, columns].T))
+        # A simplex or a Deterministic has directions in which nothing varies.
+        directions = np.zeros((len(sd), 2))
+        directions[columns] = vectors[:, variances > 1e-9][:, [0, -1]] / sd[columns, None]
     # A GP's predictions at its rows are among its parameters already.
     has_probes = "f" not in layout.slices
-    quantities = _quantities(target, values, directions, has_probes)
+    quantities = _quantities(case, target, values, directions, has_probes)
     kurtosis = stats.kurtosis(list(quantities.values()), axis=1, fisher=False)
     # No sd is shown for a direction, and the product grades a heavy-tailed one by quantiles.
     by_quantiles = np.isin(list(quantities), DIRECTIONS) & (kurtosis > HEAVY_KURTOSIS)
     by_quantiles |= not case.has_moments
     centre, spread = _centre_and_spread(quantities, by_quantiles)
-    return Standard(directions, centre, spread, kurtosis, by_quantiles, has_probes)
+    graded = spread > 1e-9 * np.abs(centre) + 1e-12
+    is_discrete = [np.array_equal(draws, draws.round()) for draws in quantities.values()]
+    graded &= ~np.array(is_discrete) | (spread > LEAST_DISCRETE_SD)
+    return Standard(directions, centre, spread, kurtosis, by_quantiles, has_probes, graded)
 
 
 def _long_run(target: Target, rng: Rng) -> bc.Fit:
@@ -127,11 +153,14 @@ def _long_run(target: Target, rng: Rng) -> bc.Fit:
 
 
 def _quantities(
-    target: Target, values: Array, directions: Array, has_probes: bool
+    case: Case, target: Target, values: Array, directions: Array, has_probes: bool
 ) -> dict[str, Array]:
     reported = values[:, : len(directions)]
     along = zip(DIRECTIONS, (reported @ directions).T, strict=False)
     named = dict(zip(target.layout.labels, reported.T, strict=True)) | dict(along)
+    shown = Layout(tuple(v for v in target.layout.variables if v.reported))
+    for name, draws in case.invariants(shown.unpack(reported)).items():
+        named |= {f"{name}[{at}]": column for at, column in enumerate(draws.T)}
     return named | (target.probes(values) if has_probes else {})
 
 
@@ -150,15 +179,16 @@ def _errors(fit: bc.Fit, standard: Standard, case: Case) -> Json:
         # Its predictions are analytic, so the noise of a few thousand draws is not its error.
         count = affordable_draws(max(values.shape[1] - 1, 2))
         values = fit.posterior.exact.draws(count, np.random.default_rng(fit.seed))
-    quantities = _quantities(fit.target, values, standard.directions, standard.has_probes)
+    quantities = _quantities(case, fit.target, values, standard.directions, standard.has_probes)
     centre, spread = _centre_and_spread(quantities, standard.by_quantiles)
     if case.has_moments:
         # The figures that the user reads, which for `exact` are not those of its draws.
         summary = fit.summary()
         centre[: len(summary)], spread[: len(summary)] = summary["mean"], summary["sd"]
+    unit = np.where(standard.graded, standard.spread, np.inf)
     errors = {
-        "mean": np.abs(centre - standard.centre) / standard.spread,
-        "sd": np.abs(spread / standard.spread - 1),
+        "mean": np.abs(centre - standard.centre) / unit,
+        "sd": np.abs(spread - standard.spread) / unit,
     }
     record = {}
     for figure, sizes in errors.items():
