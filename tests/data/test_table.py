@@ -84,6 +84,8 @@ def test_every_container_gives_the_same_table(convert):
         (["+", "-"], ("+", "-")),
         (["AA", "Aa", "aa"], ("AA", "Aa", "aa")),
         (["Gene\u0300ve", "Gen\u00e8ve"], ("Genève",)),
+        (["(2)", "(1)"], ("(1)", "(2)")),
+        (["CAD2", "CAD1", "#REF!"], ("CAD1", "CAD2")),
         (["10 mg", "20 mg", "10 mg"], ("10 mg", "20 mg")),
     ],
 )
@@ -122,6 +124,14 @@ def test_baseline_comes_first():
         (["1.234", "2.000"], [1.234, 2]),
         (["−1.5", "(2.5)", "1e3"], [-1.5, -2.5, 1000]),
         (["$1.50", "-$2"], [1.5, -2]),
+        (["$1,200", "$950"], [1200, 950]),
+        (["£1,200", "£2,500"], [1200, 2500]),
+        (["1,200", "950"], [1200, 950]),
+        (["(200)", "300", "($1,200)"], [-200, 300, -1200]),
+        (["USD 1.50", "USD 2", "-USD 3"], [1.5, 2, -3]),
+        (["12,50 kr", "1 200 kr"], [12.5, 1200]),
+        (["R$ 5,25", "R$ 1.000"], [5.25, 1000]),
+        (["₹1,23,456", "₹950"], [123456, 950]),
         (["1", "n/a", "None", ".", "NULL", 2.5], [1, 2.5]),
     ],
 )
@@ -141,6 +151,8 @@ def test_numbers(cells, expected):
         ["31 Jan 2024", "February 1, 2024"],
         ["31-Jan-24", "2024-02-01 01:00+01:00"],
         ["31/01/2024", "2024-02"],
+        ["2024 Jan 31", "2024 Feb"],
+        ["Wed, 31 Jan 24 00:00", "2024-February"],
     ],
 )
 def test_dates(cells):
@@ -152,6 +164,18 @@ def test_dates(cells):
     [
         (["11", "13", "12 kg", "14"], "'12 kg' in row 3 .*not a number"),
         ([f"{n}%" for n in range(20)], "'0%' in row 1 .*unit"),
+        ([*(f"{n}.5%" for n in range(200)), "pending"], "'0.5%' in row 1 .*unit"),
+        (["5%", "10%"] * 9, "'5%' in row 1 .*unit"),
+        (["$1.50", "€2.50", "£3"] * 9, "unit or sign"),
+        ([*(f"XAF {n}.50" for n in range(20)), "free"], "unit or sign"),
+        ([*(f"{n} m2" for n in range(20)), "tbd"], "unit or sign"),
+        (["0", "1"] * 20 + ["pending", "lost", "void"], "'pending' in row 41"),
+        (["2024-01-01 10:00 EST", "2024-01-02 10:00 EST"] * 9, "date or time"),
+        ([f"{2000 + n}Q1" for n in range(20)], "date or time"),
+        ([f"{n}. März 2024" for n in range(1, 20)], "date or time"),
+        ([f"{n}:30" for n in range(20)], "date or time"),
+        (["1/15/45", "7/4/77"], "'1/15/45' in row 1 .*century is ambiguous"),
+        (["15-Jan-62", "4-Jul-99"], "century is ambiguous"),
         ([1.0, np.inf], "row 2 .*infinite"),
         (["1", "-inf"], "row 2 .*infinite"),
         (["1,234", "2,500"], "decimals or thousands"),
@@ -169,6 +193,15 @@ def test_dates(cells):
 def test_doubtful_columns_are_refused(cells, message):
     with pytest.raises(InputError, match=message):
         column(cells)
+
+
+def test_two_digit_years_do_not_depend_on_today():
+    assert column(["7/14/70", "1/1/05"]).dt.year.tolist() == [1970, 2005]
+
+
+@pytest.mark.parametrize("form", ["E{}.9", "Site {}", "{}-24", "P-00{}", "v1.{}", "Market {}"])
+def test_names_with_digits_stay_labels(form):
+    assert len(levels([form.format(n) for n in range(10, 40)])) == 30
 
 
 def test_dropped_rows_are_counted_by_column_and_spelling():

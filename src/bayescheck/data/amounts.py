@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from bayescheck.data.cells import bad_cell
+from bayescheck.data.cells import bad_cell, characters
 
 _GAP = "[ '’\u00a0\u202f\u2009]"
 _CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|KRW|kr|zł|Kč|Rs"
@@ -59,8 +59,10 @@ def has_unit(text: pd.Series) -> pd.Series:
 
 def marked_numbers(text: pd.Series) -> pd.Series:
     """The numbers whose value depends on which mark is the decimal one."""
+    if not any(((part == ord(".")) | (part == ord(","))).any() for part in characters(text)):
+        return text.iloc[:0]
     marked = text[text.str.contains("[.,]")]
-    return marked[is_number(marked)] if len(marked) else marked
+    return marked[is_number(marked)]
 
 
 def plainly_uses_points(text: pd.Series) -> bool:

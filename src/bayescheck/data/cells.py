@@ -1,8 +1,10 @@
-"""Pointing at rows and cells in a message."""
+"""Pointing at cells in a message, and glancing at many cells at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayescheck.errors import InputError
 
@@ -24,3 +26,14 @@ def bad_cell(cells: pd.Series, problem: str) -> InputError:
         f"Column {cells.name!r} has {str(cells.iloc[0])[:60]!r} in "
         f"{name_rows(cells.index[:1])}{others}, {problem}"
     )
+
+
+def characters(text: pd.Series) -> Iterator[np.ndarray]:
+    """The cells' bytes, negative beyond ASCII. Testing these is ten times quicker than cells."""
+    for chunk in pa.chunked_array(pa.array(text, pa.large_string())).chunks:
+        _, offsets, content = chunk.buffers()
+        if len(chunk) and content:
+            start, stop = np.frombuffer(offsets, np.int64)[
+                [chunk.offset, chunk.offset + len(chunk)]
+            ]
+            yield np.frombuffer(content, np.int8)[start:stop]

@@ -70,6 +70,8 @@ class Conventions:
         """For a column whose every mark is followed by three digits."""
         marked = amounts.marked_numbers(text)
         has_commas = marked.str.contains(",").any()
+        if not shown and (own := self._marks_in_file.get(str(text.name))):
+            return own[0]
         marks = shown or _own_or_all(self._marks_in_file, text.name)
         # A hint from an unused column can raise a doubt, but cannot settle one.
         if sure := marks & {".", ","}:
@@ -78,7 +80,7 @@ class Conventions:
             marks = trained
         if marks in ({"."}, {","}):
             return marks.pop()
-        if marks <= {".?"}:
+        if marks <= {".?"} or (marks == {".?", ",?"} and not has_commas):
             # Alone, 1.234 is what a program writes, and 1,200 beside 950 what a person does.
             in_thousands = amounts.suggests_thousands(text)
             if in_thousands if has_commas else not in_thousands or self.source.separator == ",":

@@ -32,7 +32,6 @@ from bayescheck.data.layout import (
 from bayescheck.data.sources import LARGE_CELLS, Source, from_arrow, reading
 from bayescheck.data.totals import WORDS, refuse_totals
 from bayescheck.errors import InputError
-from bayescheck.progress import progress
 
 BYTES_PER_CELL = 10
 
@@ -120,16 +119,13 @@ class TextSource(Source):
     ) -> Iterator[pd.DataFrame]:
         held: list[pa.RecordBatch] = []
         waiting = 0
-        # Whoever asks for pieces shows the progress through them.
-        with progress("Reading rows", quiet_seconds=float("inf") if rows else 1.5) as advance:
-            for batch in self._batches(places, strict):
-                held.append(batch)
-                waiting += len(batch)
-                advance()
-                while rows and waiting > rows:
-                    table = pa.Table.from_batches(held)
-                    yield self._frame(table.slice(0, rows))
-                    held, waiting = table.slice(rows).to_batches(), waiting - rows
+        for batch in self._batches(places, strict):
+            held.append(batch)
+            waiting += len(batch)
+            while rows and waiting > rows:
+                table = pa.Table.from_batches(held)
+                yield self._frame(table.slice(0, rows))
+                held, waiting = table.slice(rows).to_batches(), waiting - rows
         if waiting:
             yield self._frame(pa.Table.from_batches(held))
 

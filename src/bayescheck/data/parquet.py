@@ -13,7 +13,6 @@ import pyarrow as pa
 from bayescheck.clock import check_time
 from bayescheck.data.sources import LARGE_CELLS, Source, from_arrow, reading
 from bayescheck.errors import InputError, listing
-from bayescheck.progress import progress
 
 PARQUET = {".parquet", ".parq", ".pq"}
 ROW_INDEXES = ("__index_level_", "__null_dask_index__")
@@ -47,13 +46,8 @@ class ParquetSource(Source):
         if rows:
             yield from map(from_arrow, tables)
             return
-        parts = []
-        with progress("Reading rows", self.row_count) as advance:
-            for table in tables:
-                parts.append(table)
-                advance(len(table))
         with reading(self.path, "one table", pa.ArrowException):
-            yield from_arrow(pa.concat_tables(parts, promote_options="permissive"))
+            yield from_arrow(pa.concat_tables(tables, promote_options="permissive"))
 
     def _tables(self, names: list[str], rows: int | None) -> Iterator[pa.Table]:
         for part, keys in self._files.items():

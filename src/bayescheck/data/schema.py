@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayescheck.data import amounts, dates, labels, limits
-from bayescheck.data.cells import bad_cell
+from bayescheck.data.cells import bad_cell, characters
 from bayescheck.data.encoding import known_encoding
 from bayescheck.errors import InputError, listing, unknown
 
@@ -114,7 +114,9 @@ def standard(raw: pd.Series) -> pd.Series:
         return raw / pd.Timedelta(days=1)
     if kind == "c":
         raise InputError(f"Column {raw.name!r} holds complex numbers. Use their real part.")
-    return raw.astype("str").str.strip()
+    text = raw.astype("str")
+    may_have_spaces = any((part <= ord(" ")).any() for part in characters(text))
+    return text.str.strip() if may_have_spaces else text
 
 
 def _as_text(cell: object) -> str:

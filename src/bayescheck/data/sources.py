@@ -109,7 +109,7 @@ class Source(ABC):
     def refuse_totals(self) -> None:
         """A large table in a program's own format has no rows that were added by hand."""
         if self.row_count and self.row_count <= self._look_rows:
-            for rows in self.whole_rows():
+            for rows in self._whole_rows(self._pieces(self._everywhere, None)):
                 refuse_totals(rows)
 
     def map[T](

@@ -118,13 +118,11 @@ def _survey(
     ]
     first = dict(head)
     parts = source.map(_distinct_cells, labelled, _chunk_rows(len(columns))) if labelled else ()
-    with progress("Finding labels") as advance:
-        for part in parts:
-            advance()
-            for name, cells in part.items():
-                # Past the limit, enough are kept for the column to be refused.
-                if len(head[name]) <= rows + limits.CATEGORY_LEVELS:
-                    head[name] = pd.concat([head[name], cells[~cells.isin(head[name])]])
+    for part in parts:
+        for name, cells in part.items():
+            # Past the limit, enough are kept for the column to be refused.
+            if len(head[name]) <= rows + limits.CATEGORY_LEVELS:
+                head[name] = pd.concat([head[name], cells[~cells.isin(head[name])]])
     return conventions.settle(first, infer_schema(source, head, options))
 
 

@@ -111,7 +111,7 @@ def _summing(at: np.ndarray, numbers: np.ndarray) -> list[int]:
         each.reindex(range(len(at) + 1), fill_value=0).to_numpy()
         for each in (by_run.sum(), by_run.count())
     )
-    holds = np.zeros(len(at), dtype=bool)
+    agreeing = np.zeros(len(at), dtype=int)
     for total, count in (
         (sums[:-1], counts[:-1]),
         (sums[1:], counts[1:]),
@@ -119,6 +119,9 @@ def _summing(at: np.ndarray, numbers: np.ndarray) -> list[int]:
     ):
         is_sum = np.abs(values - total) < np.minimum(unit * np.sqrt(count), spread / 10)
         is_mean = np.abs(values - total / count.clip(1)) < np.minimum(unit / 2, spread / 10)
-        agreeing = (telling & (count > 1) & (is_sum | is_mean)).sum(axis=1)
-        holds |= (agreeing > 0) & (2 * agreeing >= telling.sum(axis=1))
-    return at[holds].tolist() if holds.mean() >= SURE_SHARE else []
+        agreeing = np.maximum(agreeing, (telling & (count > 1) & (is_sum | is_mean)).sum(axis=1))
+    holds = (agreeing > 0) & (2 * agreeing >= telling.sum(axis=1))
+    # One ordinary number may be the mean by chance.
+    is_beyond = np.abs(values) > 2 * data.abs().max().to_numpy()
+    is_sure = holds.mean() >= SURE_SHARE and (agreeing.sum() > 1 or is_beyond.any())
+    return at[holds].tolist() if is_sure else []
