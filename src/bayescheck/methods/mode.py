@@ -7,9 +7,10 @@ import numpy as np
 from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import JointMode, Kinks, MarginalMode
+from bayescheck.core.dense import require_dense
 from bayescheck.core.estimate import Estimate
 from bayescheck.errors import Unavailable
-from bayescheck.methods.base import Method, require_dense
+from bayescheck.methods.base import Method
 from bayescheck.methods.climbing import Evaluate, Peak, climb, curvature
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.workspace import Workspace
@@ -34,8 +35,7 @@ class MAP(Method):
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         problem = workspace.target.mode_problem()
         if isinstance(problem, MarginalMode):
-            peaks = _peaks(_with_gradients(problem), problem.starts, 1.0)
-            modes = [(height, problem.finish(point)) for height, point in peaks]
+            modes = [(height, problem.finish(point)) for height, point in _outer_peaks(problem)]
         else:
             modes = _joint_modes(problem, workspace, rng)
         (height, mode), notes = modes[0], []
@@ -48,6 +48,12 @@ class MAP(Method):
                 f"{labels[at]} = {other[at]:.4g} rather than {mode[at]:.4g}."
             )
         return Estimate("point", mode[None, None], {"log_density": height}, notes=tuple(notes))
+
+
+def _outer_peaks(problem: MarginalMode) -> list[tuple[float, Array]]:
+    if not problem.starts.size:
+        return [(problem.log_density(problem.starts[0]), problem.starts[0])]
+    return _peaks(_with_gradients(problem), problem.starts, 1.0)
 
 
 def _joint_modes(

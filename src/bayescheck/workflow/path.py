@@ -10,7 +10,7 @@ from bayescheck.builders import Lasso, Ridge
 from bayescheck.builders.regression.penalties import penalty_range
 from bayescheck.data import TableLike
 from bayescheck.errors import InputError
-from bayescheck.progress import progress
+from bayescheck.progress import progress, without_progress
 from bayescheck.workflow.model_file import read_model
 from bayescheck.workflow.verbs import fit
 
@@ -38,6 +38,7 @@ def path(
     with progress("Following the path", len(penalties)) as advance:
         for penalty in penalties:
             penalised = declared.but(penalty=penalty, priors=priors)
-            modes.append(fit(penalised, source, "map", seed=0).summary()["mode"])
+            with without_progress():
+                modes.append(fit(penalised, source, "map", seed=0).summary()["mode"])
             advance()
     return pd.DataFrame(modes, pd.Index(penalties, name="penalty"))

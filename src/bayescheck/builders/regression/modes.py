@@ -6,31 +6,45 @@ import numpy as np
 
 from bayescheck.builders.regression.coordinates import fast_blueprint
 from bayescheck.builders.regression.linear import Linear
-from bayescheck.builders.regression.pilot import Pilot, expand_at, has_learned_scale, log_marginal
+from bayescheck.builders.regression.penalised import is_penalised, penalised_mode
+from bayescheck.builders.regression.pilot import (
+    Pilot,
+    expand_at,
+    fit_pilot,
+    has_learned_scale,
+    log_marginal,
+)
 from bayescheck.builders.regression.ties import multiplier
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import Blueprint, JointMode, Kinks, MarginalMode
+from bayescheck.core.dense import require_dense
 from bayescheck.errors import Unavailable
 
 # The optimiser ends within about 1e-9 sd of a kink that holds the mode.
 ON_A_KINK = 1e-7
 
 
-def mode_problem(linear: Linear, pilot: Pilot) -> JointMode | MarginalMode:
+def mode_problem(linear: Linear, _: object = None) -> JointMode | MarginalMode:
     if has_learned_scale(linear):
-        return _marginal(linear, pilot)
-    blueprint = fast_blueprint(linear, pilot)
+        return _marginal(linear)
+    if is_penalised(linear):
+        return penalised_mode(linear)
+    prior = linear.prior
+    latent = (len(prior.free) + sum(linear.effect_sizes)) * linear.width
+    require_dense(len(prior.free_scalars) + latent)
+    blueprint = fast_blueprint(linear, fit_pilot(linear))
     arrays = {**blueprint.arrays, "jacobian": np.array(0.0)}
     blueprint = replace(blueprint, arrays=arrays, conditional=0)
     return JointMode(blueprint) if blueprint.smooth else _with_kinks(linear, blueprint)
 
 
-def _marginal(linear: Linear, pilot: Pilot) -> MarginalMode:
+def _marginal(linear: Linear) -> MarginalMode:
     if not linear.prior.is_gaussian or linear.response.family.name == "laplace":
         raise Unavailable(
             "A learned scale has no joint mode, and its marginal posterior needs normal priors and "
             "a smooth likelihood; fix the scale or give a penalty, or use nuts."
         )
+    pilot = fit_pilot(linear)
 
     def at(free: Array) -> Pilot:
         return expand_at(linear, free, pilot.expansion.weights, tolerance=0.0)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bayescheck.builders.regression.active_set import Penalised
 from bayescheck.builders.regression.linear import Linear
 from bayescheck.builders.regression.ties import multiplier
 from bayescheck.core.arrays import Array
@@ -50,13 +51,13 @@ def penalty_range(linear: Linear) -> tuple[float, float]:
     shrunk = np.repeat(prior.free > 0, linear.width)
     # λ is stated for sigma = 1. A large nu or dispersion gives the plain loss.
     auxiliary = {name: 1.0 if name == "sigma" else 30.0 for name in likelihood.family.auxiliary}
-    empty = likelihood.expand(np.zeros(len(shrunk)), 1e30 * shrunk, auxiliary, tolerance=0.0)
-    information = empty.information[np.ix_(shrunk, shrunk)]
+    nothing = np.zeros(len(shrunk))
+    empty = Penalised(likelihood, auxiliary, np.where(shrunk, 1e30, 0.0), nothing)
+    slopes, roots, by_row = empty.derivatives(empty.maximum(nothing))
     if prior.columns[prior.free[-1]].name == "Laplace":
         # A coefficient leaves zero once λ falls below twice the slope of the log likelihood.
-        slopes = 2 * np.abs(empty.gradient[shrunk])
-        sizes = np.sqrt(np.diag(information) / np.diag(information).max())
-        return 1.001 * slopes.max(), slopes.max() * sizes[sizes > 0].min() / PATH_MARGIN**2
-    curvatures = np.linalg.eigvalsh(information)
+        steepest, sizes = 2 * np.abs(slopes[shrunk]).max(), roots[shrunk] / roots[shrunk].max()
+        return 1.001 * steepest, steepest * sizes[sizes > 1e-100].min() / PATH_MARGIN**2
+    curvatures = np.linalg.eigvalsh(empty.curvature(np.flatnonzero(shrunk), by_row))
     least = curvatures[curvatures > 1e-12 * curvatures[-1]][0]
     return PATH_MARGIN * curvatures[-1], least / PATH_MARGIN

@@ -97,10 +97,15 @@ def _require_residual(linear: Linear) -> None:
     if sigma.prior.support[0] > 0 or sigma.prior.name in ("InverseGamma", "LogNormal"):
         return
     likelihood = linear.fixed_part
-    columns, outcome = _unit_length(likelihood.design), likelihood.y - likelihood.offset
+    outcome = likelihood.y - likelihood.offset
+    rounding = SINGULAR / 10 * np.linalg.norm(outcome)
+    # The last row of a triangular factor holds what no weights can fit, which saves a solve.
+    if np.linalg.norm(outcome[~likelihood.design.any(axis=1)]) > rounding:
+        return
+    columns = _unit_length(likelihood.design)
     weights, _, rank, _ = np.linalg.lstsq(columns, outcome, rcond=SINGULAR)
     residual = np.linalg.norm(outcome - columns @ weights)
-    if linear.count > rank and residual <= SINGULAR / 10 * np.linalg.norm(outcome):
+    if linear.count > rank and residual <= rounding:
         raise InputError(
             f"The formula fits {linear.response.name!r} perfectly, so the posterior of sigma is "
             "improper: it piles up at zero. Check that no predictor is a copy of the outcome, or "
