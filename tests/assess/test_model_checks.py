@@ -130,6 +130,55 @@ def test_a_discrepancy_is_found_only_where_it_is(check, family, wrong):
         assert (found is not None) == (outcome is wrong)
 
 
+def bent(eta, rng):
+    return 10 + 3 * eta + 4 * eta**2 + rng.normal(size=len(eta))
+
+
+@pytest.mark.parametrize(
+    ("family", "outcome", "words"),
+    [
+        (
+            "normal",
+            lambda eta, rng: rng.lognormal(eta) * (rng.uniform(size=200) < 0.25),
+            "bernoulli",
+        ),
+        (
+            "normal",
+            lambda eta, rng: rng.poisson(6, 200) * (rng.uniform(size=200) < 0.25),
+            "poisson",
+        ),
+        ("student_t", lambda eta, rng: rng.normal(eta).clip(None, 0.5), "are 0.5"),
+        ("normal", OUTCOMES["bernoulli"], "two values"),
+        ("normal", lambda eta, rng: rng.lognormal(eta), "log"),
+        ("normal", lambda eta, rng: 9 + eta - rng.exponential(size=200), "skewed to the left"),
+        ("normal", lambda eta, rng: eta + rng.standard_t(2, 200), "student_t"),
+        ("normal", lambda eta, rng: rng.normal(5 * eta, np.exp(1.5 * eta)), "noise is"),
+        ("normal", bent, "bend"),
+        ("poisson", lambda eta, rng: rng.poisson(np.exp(1 + eta - 3 * eta**2)), "bend"),
+        ("poisson", lambda eta, rng: rng.binomial(12, 0.9, 200), "do not follow the poisson"),
+    ],
+)
+def test_a_failed_predictive_check_is_a_note_with_a_remedy(family, outcome, words):
+    table = simulated(lambda eta, rng: outcome(eta, rng) * 1.0)
+    fit = bc.fit(bc.Regression("y ~ x", family=family), table, seed=1)
+    assert [note for note in fit.notes if words in note]
+    assert list(fit.notes) == fit.to_json()["notes"]
+
+
+def test_collinear_columns_do_not_hide_the_priors_share():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(100, 1)) + rng.normal(0, 0.003, (100, 3))).add_prefix("x")
+    fit = exact("y ~ x0 + x1 + x2", table.assign(y=table["x0"] + rng.normal(size=100)))
+    (note,) = fit.notes
+    assert "sets the answer for coef[x" in note and "collinear" in note
+    design = fit.target.linear.fixed_part.design[:, 1:]
+    precision = np.diag(fit.target.linear.prior.normal_stand_in[1][1:])
+    covariance = np.linalg.inv(design.T @ design + precision)
+    expected = np.diag(covariance @ precision @ covariance) / np.diag(covariance)
+    # The other direction's χ² is noise of sd 1, and the draws' variance errs by as much.
+    assert sensitivity(fit).share[1:4] == pytest.approx(expected, abs=4 * np.sqrt(4 / 2000))
+
+
 def test_loo_pit_matches_the_closed_form():
     y = np.random.default_rng(0).normal(size=20)
     fit = exact("y ~ 1", pd.DataFrame({"y": y}), priors={"intercept": "Flat()", "sigma": 1})

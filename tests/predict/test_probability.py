@@ -87,3 +87,20 @@ def test_any_text_gives_a_probability_or_a_message(made_up, words):
 def test_a_point_has_no_probabilities(trial, invented):
     with pytest.raises(bc.InputError, match="one point"):
         invented(bc.Regression("y ~ x"), trial, 1).probability("coef[x] > 0")
+
+
+@pytest.mark.parametrize("method", ["nuts", "importance"])
+def test_the_stated_error_is_the_spread_between_seeds(method):
+    fits = [bc.fit(bc.Coin(7, 3), method=method, seed=seed) for seed in range(30)]
+    found = [fit.probability("theta > 0.6") for fit in fits]
+    stated = np.mean([chance.mcse for chance in found])
+    # Stratified resampling may do better than is stated, but never worse.
+    assert stated / 3 < np.std(found, ddof=1) < stated * (1 + 4 / np.sqrt(2 * 29))
+    assert "±" in str(found[0]) and float(f"{found[0]:.6f}") == pytest.approx(found[0], abs=1e-6)
+
+
+def test_draws_never_give_a_bare_zero_or_one():
+    fit = bc.fit(bc.Coin(70, 30), method="nuts", seed=1)
+    low, high = fit.probability("theta < 0.1"), fit.probability("theta > 0.1")
+    assert 0 < low < 2e-3 and high == pytest.approx(1 - low) and low.mcse > low
+    assert bc.fit(bc.Coin(70, 30), seed=1).probability("theta < 0.6").mcse == 0

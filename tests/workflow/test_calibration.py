@@ -4,17 +4,22 @@ import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import bayescheck as bc
+from bayescheck.builders import user_simulation
 from bayescheck.cli.app import main
 from bayescheck.core.estimate import Estimate
 from bayescheck.cores import available_cores
 from bayescheck.errors import Failed
+from bayescheck.workflow.calibration_replicates import simulate
+from bayescheck.workflow.targets import make_target
 
+MODELS = Path(__file__).parents[2] / "models"
 MODEL = bc.Regression("y ~ a + b")
 CONJUGATE = bc.Regression("y ~ a + b", conjugate=True)
 COIN = bc.Coin(heads=3, tails=9)
@@ -163,7 +168,7 @@ def test_ranks_do_not_depend_on_the_executor(correlated):
 
 
 @pytest.mark.skipif(available_cores() < 2, reason="one core never starts processes")
-def test_local_processes_work_from_a_script_with_no_main_guard(tmp_path):
+def test_local_processes_work_from_a_script_with_no_main_guard(tmp_path, monkeypatch):
     script = """
 import os
 import bayescheck as bc
@@ -182,6 +187,7 @@ class Telling(bc.Exact):
 print(bc.calibrate(bc.Coin(heads=3, tails=9), method=Telling(), replicates=10).failures)
 """
     (path := tmp_path / "script.py").write_text(script)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # A Dask cluster leaves it at 1.
     done = subprocess.run([sys.executable, path], capture_output=True, text=True, check=True)
     assert done.stdout == "{'a worker on 1 core': 4}\n"
 
@@ -199,3 +205,48 @@ def test_the_command_writes_json_and_a_report(correlated, tmp_path, capsys):
         "coverage.png",
     }
     assert "<b>$x_1$" not in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*.toml")), ids=lambda path: path.stem)
+def test_every_shipped_model_can_be_simulated_and_refitted(path):
+    true, refitted = simulate(bc.read_model(path).bind(), np.random.default_rng(1))
+    assert set(refitted.layout.labels) <= set(true)
+    assert np.isfinite(np.concatenate(list(true.values()))).all()
+
+
+@pytest.mark.parametrize("name", ["latent_gp", "naive_bayes"])
+def test_a_model_whose_refit_differs_in_form_is_calibrated(name, here):
+    result = bc.calibrate(MODELS / f"{name}.toml", replicates=20, seed=1, executor=here)
+    assert len(result.ranks) == 20 and result.table()["passed"].all()
+
+
+def test_a_transform_that_confines_the_prior_is_simulated_within_it():
+    import pymc as pm
+
+    with pm.Model() as model:
+        ordered = pm.distributions.transforms.ordered
+        pair = pm.Normal("pair", 0, 1, shape=2, transform=ordered, initval=[-1, 1])
+        positive = pm.Normal("positive", 0, 1, transform=pm.distributions.transforms.log, initval=1)
+        pm.Normal("y", pair + positive, 1, observed=[0.0, 0.0])
+    target, rng = make_target(model, None), np.random.default_rng(0)
+    draw = user_simulation._prior_sampler(model, [pair, positive], rng)
+    kept = np.array([np.hstack(each) for each in (draw() for _ in range(4000)) if each])
+    expected = [-(np.pi**-0.5), np.pi**-0.5, (2 / np.pi) ** 0.5]
+    assert kept.mean(axis=0) == pytest.approx(expected, abs=4 * 0.83 / len(kept) ** 0.5)
+    true, refitted = simulate(target, rng)
+    assert true["pair[0]"] < true["pair[1]"]
+    np.testing.assert_equal(refitted.model.initial_point(), model.initial_point())
+    assert model.rvs_to_initial_values[positive] is not None
+
+
+def test_a_transform_that_draws_never_meet_is_refused(monkeypatch):
+    import pymc as pm
+
+    monkeypatch.setattr(user_simulation, "TRIED_DRAWS", 200)
+    with pm.Model() as model:
+        shares = pm.Normal(
+            "shares", shape=3, transform=pm.distributions.transforms.ZeroSumTransform([-1])
+        )
+        pm.Normal("y", shares, 1, observed=np.zeros(3))
+    with pytest.raises(bc.InputError, match="'shares' confines"):
+        bc.calibrate(model)

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import special
 
 from bayescheck.assess.common import is_streamed
-from bayescheck.assess.pointwise import at_mean, log_predictive, pieces, smooth
+from bayescheck.assess.pointwise import at_mean, given_every_effect, log_predictive, pieces, smooth
 from bayescheck.builders.regression.propriety import require_proper
 from bayescheck.builders.regression.target import RegressionTarget
+from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
@@ -94,7 +95,6 @@ def leave_one_out(
     refit: Refit,
     max_refits: int,
     rng: np.random.Generator,
-    check_time: Callable[[], None],
 ) -> LeftOut:
     target, exact = result.declared, result.posterior.exact
     known = None if exact is None else exact.leave_one_out()
@@ -105,12 +105,13 @@ def leave_one_out(
     with progress("Scoring the rows", len(sample.chosen)) as advance, np.errstate(all="ignore"):
         for piece in pieces(result, positions[sample.chosen]):
             check_time()
-            each = piece.log_likelihood
+            inside = given_every_effect(result, piece)
+            each = inside.log_likelihood
             fitted = special.logsumexp(each, axis=0) - np.log(len(each))
-            summaries.append([fitted, -2 * each.mean(axis=0), -2 * at_mean(target.family, piece)])
+            summaries.append([fitted, -2 * each.mean(axis=0), -2 * at_mean(target.family, inside)])
             if known is None:
-                smoothed = smooth(each)
-                scores = special.logsumexp(smoothed.log_weights + each, axis=0)
+                smoothed = smooth(piece.log_likelihood)
+                scores = special.logsumexp(smoothed.log_weights + piece.log_likelihood, axis=0)
                 weighted.append([scores, smoothed.pareto_k, smoothed.reliable])
             advance(len(piece.y))
         fitted, deviance, plugged = np.concatenate(summaries, axis=1)

@@ -1,13 +1,12 @@
 """Each row as the posterior without it would have predicted it, by Pareto-smoothed weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from bayescheck.assess.pointwise import Piece, pieces, smooth
-from bayescheck.assess.replicates import some_draws, some_rows
+from bayescheck.assess.pointwise import pieces, smooth
+from bayescheck.assess.replicates import randomised_pit, some_draws, some_rows
 from bayescheck.core.arrays import Array
-from bayescheck.core.families import Family
 from bayescheck.core.result import Result
 
 MOST_ROWS, MOST_DRAWS = 500, 500
@@ -28,21 +27,13 @@ class LeftOut:
 
 def left_out(result: Result) -> LeftOut:
     target, rng = result.declared, np.random.default_rng([result.seed, MOST_ROWS])
-    thinned = replace(result.posterior, values=some_draws(result, MOST_DRAWS)[None])
-    parts = []
-    for piece in pieces(replace(result, estimate=thinned), some_rows(target, MOST_ROWS, rng)):
-        smoothed = smooth(piece.log_likelihood)
+    family, parts = target.family, []
+    for piece in pieces(result, some_rows(target, MOST_ROWS, rng), some_draws(result, MOST_DRAWS)):
+        smoothed, latent = smooth(piece.log_likelihood), piece.latent.drawn(rng)
         weights = np.exp(smoothed.log_weights)
-        mean = np.einsum("dr,dr...->r...", weights, target.family.mean(piece.latent.mean))
-        pit = (weights * _pit(target.family, piece, rng)).sum(axis=0).clip(0, 1)
+        mean = np.einsum("dr,dr...->r...", weights, family.mean(latent.mean))
+        pit = np.full(len(piece.y), np.nan)
+        if family.support != "classes":
+            pit = (weights * randomised_pit(family, piece.y, latent, rng)).sum(axis=0).clip(0, 1)
         parts.append((piece.y, mean, pit, smoothed.reliable))
     return LeftOut(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _pit(family: Family, piece: Piece, rng: np.random.Generator) -> Array:
-    if family.support == "classes":
-        return np.full(piece.log_likelihood.shape, np.nan)
-    below = family.call("cdf", piece.latent.mean, dict(piece.latent.given), piece.y)
-    if family.support == "real":
-        return below
-    return below - rng.uniform(size=len(piece.y)) * np.exp(piece.log_likelihood)

@@ -1,13 +1,16 @@
 """Notes on whether the model suits its data. They come with every fit, so they must be cheap."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from bayescheck.assess import discrepancies
 from bayescheck.assess.divergence import FUNCTION
 from bayescheck.assess.replicates import posterior_replicates
-from bayescheck.assess.sensitivity import Sensitivity, sensitivity
+from bayescheck.assess.sensitivity import EFFECTS, Sensitivity, sensitivity
 from bayescheck.assess.separation import has_no_limit
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import Identifiable
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
 
@@ -21,7 +24,6 @@ DOMINANT_SHARE = 0.5
 # where the data's best value is on the bound.
 PRESSED = 0.85
 LEAST_UNLIMITED_PULL, MOST_PROBED, PROBED_ROWS = 0.15, 6, 100_000
-EFFECTS = ("coef", "intercept")
 
 
 def can_be_checked(result: Result) -> bool:
@@ -34,18 +36,24 @@ def can_be_checked(result: Result) -> bool:
 
 
 def model_notes(result: Result) -> tuple[str, ...]:
+    """What the design cannot tell, then what the priors do, then what the model fails to fit."""
+    target = result.target
+    gaps = target.gaps() if isinstance(target, Identifiable) and result.estimate else ()
+    notes = [gap.sentence for gap in gaps]
     if not can_be_checked(result):
-        return ()
-    family, notes = result.declared.family, []
-    if family.name in discrepancies.REMEDIES:
-        replicates = posterior_replicates(result, REPLICATES, MOST_ROWS)
-        notes.append(discrepancies.overdispersion(family, replicates))
+        return tuple(notes)
+    held_back = False
     if len(result.posterior.draws) >= LEAST_DRAWS:
-        notes += prior_notes(result, sensitivity(result))
-    return tuple(filter(None, notes))
+        explained = {parameter for gap in gaps for parameter in gap.parameters}
+        notes += prior_notes(result, found := sensitivity(result), explained)
+        held_back = bool((found.least_pull > CONFLICTING_PULL).any())
+    if (family := result.declared.family).support != "classes":
+        replicates = posterior_replicates(result, REPLICATES, MOST_ROWS)
+        notes += discrepancies.failed_checks(family, replicates, held_back=held_back)
+    return tuple(notes)
 
 
-def prior_notes(result: Result, found: Sensitivity) -> list[str]:
+def prior_notes(result: Result, found: Sensitivity, explained: Collection[str]) -> list[str]:
     """At most one sentence of each kind, on the worst parameter, which no later one repeats."""
     target, pull, share = result.declared, found.pull, found.share
     labels = [target.layout.labels[column] for column in found.columns]
@@ -74,17 +82,21 @@ def prior_notes(result: Result, found: Sensitivity) -> list[str]:
             # A default prior is meant to hold a nuisance, such as a large nu, that data leave open.
             (found.least_share > DOMINANT_SHARE) & (stated | effect),
             "The prior sets the answer for {name} more than the data do: it gives about "
-            "{share:.0%} of the posterior's precision.",
+            "{share:.0%} of the posterior's precision; state one that you believe, add "
+            "data, or drop a collinear term.",
         ),
         (
-            (found.least_pull > NOTABLE_PULL) & stated,
-            f"The prior on {{name}} matters to the answer: it {pulls}.",
+            (found.least_pull > NOTABLE_PULL * np.where(stated, 1, 2)) & (stated | effect),
+            f"The prior on {{name}} matters to the answer: it {pulls}; state one that you "
+            "believe, or widen it.",
         ),
     )
-    notes, unnoted = [], np.ones(len(labels), bool)
+    # With classes, a label has the class after its term.
+    terms = [{label, f"{label.rpartition(', ')[0]}]"} for label in labels]
+    notes, unnoted = [], np.array([own.isdisjoint(explained) for own in terms], bool)
     for flagged, sentence in kinds:
         if len(places := np.flatnonzero(flagged & unnoted)):
-            at = places[np.argmax((np.abs(pull) + share)[places])]
+            at = places[np.argmax(found.own[places])]
             others = f" (and {len(places) - 1:,} more)" if len(places) > 1 else ""
             side, towards = ("upper", "down") if pull[at] < 0 else ("lower", "up")
             figures = {"pull": abs(pull[at]), "share": share[at], "bound": bounds[at]}

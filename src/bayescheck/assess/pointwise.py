@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayescheck.assess.integration import log_likelihoods
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import OwnEffects
 from bayescheck.core.families import Family
 from bayescheck.core.predictive import Latent
 from bayescheck.core.result import Result
 from bayescheck.errors import InputError
-from bayescheck.predict.compress import SPREAD_DRAWS, spread_out
 from bayescheck.predict.pieces import at_rows, latents, piece_rows
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ class Piece:
     """In the target's table."""
     y: Array
     latent: Latent
-    """One point a draw: it has no variance and no weights."""
+    """One component a draw, with no weights. An effect that only its own row informs is left as
+    a variance: given a draw of it, the row would seem far too well predicted, and reweighting
+    can seldom undo that or even show it."""
     log_likelihood: Array
     """(draws, rows)."""
 
@@ -67,14 +70,25 @@ def pieces(
     target, draws = result.declared, result.posterior.draws if values is None else values
     frame = target.table.frame
     positions = np.arange(len(frame)) if positions is None else np.asarray(positions)
-    rng = np.random.default_rng([result.seed, len(draws)])
     step = max(1, piece_rows(target, len(draws)) // COPIES)
     for start in range(0, len(positions), step):
         chosen = positions[start : start + step]
-        latent = target.latent(draws, frame.iloc[chosen])
-        # Each row is weighted alone, so what a draw leaves open need not be drawn jointly.
-        drawn, y = Latent(latent.drawn(rng).mean, given=latent.given), target.y[chosen]
-        yield Piece(chosen, y, drawn, _log_density(target.family, y, drawn))
+        if isinstance(target, OwnEffects):
+            latent = target.without_own_effects(draws, chosen)
+        else:
+            latent = replace(target.latent(draws, frame.iloc[chosen]), weights=None)
+        y = target.y[chosen]
+        yield Piece(chosen, y, latent, log_likelihoods(target.family, y, latent))
+
+
+def given_every_effect(result: Result, piece: Piece) -> Piece:
+    """The same rows with their own effects as drawn, which is how they fit in sample."""
+    if piece.latent.variance is None:
+        return piece
+    target = result.declared
+    latent = target.latent(result.posterior.draws, target.table.frame.iloc[piece.positions])
+    heights = log_likelihoods(target.family, piece.y, latent)
+    return replace(piece, latent=latent, log_likelihood=heights)
 
 
 def at_mean(family: Family, piece: Piece) -> Array:
@@ -84,7 +98,7 @@ def at_mean(family: Family, piece: Piece) -> Array:
         for name, value in piece.latent.given.items()
     }
     mean = Latent(piece.latent.mean.mean(axis=0, keepdims=True), given=given)
-    return _log_density(family, piece.y, mean)[0]
+    return log_likelihoods(family, piece.y, mean)[0]
 
 
 def smooth(log_likelihood: Array) -> Smoothed:
@@ -110,8 +124,6 @@ def log_predictive(result: Result, rows: pd.DataFrame, y: Array) -> Array:
     target, scores, done = result.declared, np.empty(len(rows)), 0
     for whole in latents(result, rows):
         count, components = whole.mean.shape[1], len(whole.mean)
-        if whole.variance is not None and target.family.name != "normal":
-            components = max(2 * components, SPREAD_DRAWS)
         step = max(1, piece_rows(target, components) // COPIES)
         for start in range(0, count, step):
             stop = min(start + step, count)
@@ -142,14 +154,5 @@ def log_likelihood(result: Result) -> "xr.Dataset":
 
 
 def _log_mixture(family: Family, y: Array, latent: Latent) -> Array:
-    if latent.variance is not None and family.name == "normal":
-        sigma = np.sqrt(latent.given["sigma"] ** 2 + latent.variance.clip(0))
-        latent = replace(latent, variance=None, given={"sigma": sigma})
-    latent = spread_out(latent)
     weights = 1 / len(latent.mean) if latent.weights is None else latent.weights
-    return special.logsumexp(_log_density(family, y, latent), axis=0, b=weights)
-
-
-def _log_density(family: Family, y: Array, latent: Latent) -> Array:
-    with np.errstate(all="ignore"):
-        return family.log_density(y, latent.mean, **latent.given)
+    return special.logsumexp(log_likelihoods(family, y, latent), axis=0, b=weights)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.families import Family
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.predictive import Latent
 from bayescheck.core.result import Result
@@ -56,6 +57,16 @@ def prior_replicates(target: DeclaredTarget, seed: int, count: int, most_rows: i
         values = values[(np.abs(values) < 1e100).all(axis=1)]
         latent = target.latent_draws(values, target.table.frame.iloc[positions], rng)
         return _simulate(target, positions, latent, rng)
+
+
+def randomised_pit(family: Family, y: Array, latent: Latent, rng: np.random.Generator) -> Array:
+    """P(Y < y) + u P(Y = y) at each point of η, with one uniform u for each row."""
+    below = family.call("cdf", latent.mean, dict(latent.given), y)
+    if family.support == "real":
+        return below
+    return below - rng.uniform(size=len(y)) * np.exp(
+        family.log_density(y, latent.mean, **latent.given)
+    )
 
 
 def _simulate(

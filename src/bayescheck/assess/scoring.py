@@ -8,7 +8,7 @@ import numpy as np
 
 from bayescheck.assess.evidence import evidence
 from bayescheck.assess.leave_one_out import LeftOut, Refit, leave_one_out
-from bayescheck.assess.standing import Scores, Standing, stacking_weights
+from bayescheck.assess.standing import FEWEST_UNITS, Scores, Standing, stacking_weights
 from bayescheck.assess.validation import Validation
 from bayescheck.builders.coin import CoinTarget, log_orderings
 from bayescheck.core.arrays import Array, Json
@@ -41,7 +41,7 @@ def score(
         # Refits are spent only on the scores that decide the order.
         budget = 0 if validation else max_refits
         rng = workspace.rng("rows to score")
-        left = leave_one_out(result, positions, refit, budget, rng, workspace.check_time)
+        left = leave_one_out(result, positions, refit, budget, rng)
     except Failed as reason:
         return Standing(name, result, Verdict("failed", str(reason)))
     scores: Scores | None = Scores(left.scores, rows)
@@ -108,6 +108,12 @@ def in_order(models: Sequence[Standing]) -> tuple[tuple[Standing, ...], tuple[st
         for (model, scores), weight in zip(scored, weights, strict=True):
             gap = scores - scored[0][1]
             ranked.append(_with(model, elpd_diff=gap.total, elpd_diff_se=gap.se, weight=weight))
+        if len(scored) > 1 and (units := scored[0][1].units) < FEWEST_UNITS:
+            notes += (
+                f"Only {units} independent unit{' was' if units == 1 else 's were'} held out, and "
+                f"it takes {FEWEST_UNITS} to call a model clearly worse; hold out more groups, "
+                "blocks or rows.",
+            )
     return (*ranked, *(model for model in models if model.scores is None)), notes
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import CentredPriors
 from bayescheck.core.model import DeclaredTarget
 
 # An effect has no limit if it can move η this far while the log likelihood falls by under NO_FALL.
@@ -25,6 +26,7 @@ def has_no_limit(
     moved = [column, *others[np.argsort(-ties)[:MOST_COMPANIONS]]]
     values = np.tile(centre, (1 + len(moved), 1))
     values[1 + np.arange(len(moved)), moved] += sd[moved]
+    values = target.uncentre(values) if isinstance(target, CentredPriors) else values
     latent = target.latent(values, target.table.frame)
     eta, slopes = latent.mean[0], latent.mean[1:] - latent.mean[0]
     given = {name: at[0] if np.ndim(at) == 2 else at for name, at in latent.given.items()}

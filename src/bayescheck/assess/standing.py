@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special, stats
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.result import Result
@@ -13,6 +13,8 @@ from bayescheck.core.verdict import Verdict
 # Below this difference in elpd, its standard error is itself unreliable (Sivula et al., 2020).
 SMALL_DIFFERENCE = 4.0
 CLEAR_ERRORS = 2.0
+# With fewer, even every unit agreeing happens by chance more often than once in twenty.
+FEWEST_UNITS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,17 @@ class Scores:
     pointwise: Array
     rows: int
     """How many rows they stand for: more than there are scores, if the table was streamed."""
+    unit: Array | None = None
+    """Which group or block each row was held out with, counted from 0. None if each was alone."""
+
+    @property
+    def units(self) -> int:
+        return len(self.pointwise) if self.unit is None else int(self.unit.max()) + 1
+
+    @property
+    def clear_errors(self) -> float:
+        """The multiple of `se` that chance passes as seldom as it does two known errors."""
+        return float(stats.t.ppf(special.ndtr(CLEAR_ERRORS), max(self.units - 1, 1)))
 
     @property
     def total(self) -> float:
@@ -29,13 +42,14 @@ class Scores:
 
     @property
     def se(self) -> float:
-        count = len(self.pointwise)
-        if count < 2 or not np.isfinite(self.pointwise).all():
+        """Over the units, since rows that are held out together also err together."""
+        if self.units < 2 or not np.isfinite(self.pointwise).all():
             return np.nan
-        return float(self.rows * self.pointwise.std(ddof=1) / count**0.5)
+        totals = self.pointwise if self.unit is None else np.bincount(self.unit, self.pointwise)
+        return float(self.rows / len(self.pointwise) * totals.std(ddof=1) * self.units**0.5)
 
     def __sub__(self, other: "Scores") -> "Scores":
-        return Scores(self.pointwise - other.pointwise, self.rows)
+        return Scores(self.pointwise - other.pointwise, self.rows, self.unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +76,10 @@ class Standing:
     @property
     def is_clearly_worse(self) -> bool:
         """Than the best model."""
-        gap = -self.figure("elpd_diff")
-        return gap > SMALL_DIFFERENCE and gap > CLEAR_ERRORS * self.figure("elpd_diff_se")
+        if self.scores is None or self.scores.units < FEWEST_UNITS:
+            return False
+        gap, error = -self.figure("elpd_diff"), self.figure("elpd_diff_se")
+        return gap > SMALL_DIFFERENCE and gap > self.scores.clear_errors * error
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,6 +94,12 @@ class Standings:
     """The rows of the user's table that `Standing.scores` follow."""
     seed: int
     shared_notes: tuple[str, ...] = ()
+
+    @property
+    def units(self) -> int | None:
+        """How many groups, blocks or single rows were held out. Standard errors are over these."""
+        scores = self.models[0].scores
+        return None if scores is None else scores.units
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -80,15 +80,18 @@ class Validation:
     def score(self, result: Result, refit: Refit) -> tuple[Scores | None, Verdict]:
         """A row that is left out several times gets the mean of its log scores."""
         totals, times = np.zeros((2, len(self.unit)))
-        verdicts = []
+        verdicts, unit = [], self.unit.copy()
         with progress(f"Refitting for {self.title}", self.folds) as advance:
-            for kept, left in self.divisions():
+            for fold, (kept, left) in enumerate(self.divisions()):
                 scores, verdict = held_out(result, refit, kept, left)
                 if verdict in ("failed", "unavailable"):
                     reasons = " ".join(verdict.reasons[:1])
                     return None, Verdict("failed", f"A refit gave no result. {reasons}")
                 totals[left] += scores
                 times[left] += 1
+                if self.scheme == "rolling":
+                    # Every row of a block is forecast from the same past.
+                    unit[left] = fold
                 verdicts.append(verdict)
                 advance()
         pointwise = totals[times > 0] / times[times > 0]
@@ -96,4 +99,5 @@ class Validation:
         if least != "trusted":
             share = f"{verdicts.count(least)} of {len(verdicts)}"
             least = Verdict(least, f"In {share} refits: {' '.join(least.reasons[:1])}")
-        return Scores(pointwise, len(pointwise)), least
+        held_together = np.unique(unit[times > 0], return_inverse=True)[1]
+        return Scores(pointwise, len(pointwise), held_together), least

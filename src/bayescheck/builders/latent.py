@@ -6,6 +6,7 @@ pseudo-observations from which they make a change of variables.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
 from math import log, pi
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.core.families import Family
 
@@ -122,10 +124,11 @@ class LatentGaussian:
         each = self.family.information(eta, **keywords)
         each = np.reshape(each, (-1, self.width, self.width)) * self.repeats[:, None, None]
         classes = range(self.width)
-        blocks = [
-            [self.design.T @ (self.design * each[:, row, column, None]) for column in classes]
-            for row in classes
-        ]
+        blocks: list[list[Any]] = [[None] * self.width for _ in classes]
+        for row, column in combinations_with_replacement(classes, 2):
+            check_time()
+            block = self.design.T @ (self.design * each[:, row, column, None])
+            blocks[row][column] = blocks[column][row] = block
         if self.width == 1:
             return gradient, blocks[0][0]
         by_column = np.arange(len(weights)).reshape(self.width, -1).T.ravel()

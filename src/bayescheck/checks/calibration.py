@@ -40,7 +40,9 @@ class Replicate:
 
 def fractional_ranks(truth: Array, draws: Array, rng: np.random.Generator) -> Array:
     """(draws below + U·(ties + 1)) / (draws + 1): exactly uniform for any number of draws."""
-    ties = np.isclose(draws, truth, rtol=1e-12, atol=0, equal_nan=True)
+    # A quantity that a constraint holds at zero differs from draw to draw only by rounding.
+    rounding = 1e-13 * np.abs(truth[np.isfinite(truth)]).max(initial=0)
+    ties = np.isclose(draws, truth, rtol=1e-12, atol=rounding, equal_nan=True)
     below = ((draws < truth) & ~ties).sum(axis=0)
     return (below + rng.uniform(size=len(truth)) * (ties.sum(axis=0) + 1)) / (len(draws) + 1)
 

@@ -39,7 +39,7 @@ class Family:
     log_concave: bool = False
     """In η. If not, the data alone can give the weights several modes, which are searched for."""
     precise_log_density: Callable[..., Array] | None = None
-    """Stands in for SciPy's where rounding a probability to 1 would give -inf."""
+    """Stands in for SciPy's where rounding a probability or a mean would give -inf."""
     cumulant: Callable[[Any, Tensor], Tensor] | None = None
     """(NumPy or pytensor.tensor, η) to A(η), where log p = yη - trials·A(η) + a constant.
 
@@ -187,6 +187,7 @@ _ROWS = (
         mean=np.exp,
         link="log",
         log_concave=True,
+        precise_log_density=lambda y, eta: y * eta - np.exp(eta) - special.gammaln(y + 1),
         cumulant=lambda xp, eta: xp.exp(eta),
     ),
     # The variance is μ + μ²/dispersion, so `dispersion` is PyMC's alpha and Stan's phi.

@@ -26,6 +26,15 @@ class Latent:
     weights: Array | None = None
     """(K, 1) or (K, n), summing to one over K; None where they are equal."""
 
+    def components(self, chosen: Array | slice) -> "Latent":
+        """Some of the components, which must be equally weighted."""
+        given = {
+            name: value[chosen] if np.ndim(value) == 2 and len(value) > 1 else value
+            for name, value in self.given.items()
+        }
+        variance = None if self.variance is None else self.variance[chosen]
+        return Latent(self.mean[chosen], variance, given)
+
     def drawn(self, rng: np.random.Generator) -> "Latent":
         """One point from each component, drawn at each row independently."""
         if self.variance is None:

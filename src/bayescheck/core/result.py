@@ -1,6 +1,6 @@
 """One method's graded result on one target: the record that outputs are made from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import Reparameterised
 from bayescheck.core.estimate import Estimate
+from bayescheck.core.layout import Variable
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.predictive import Predictive
 from bayescheck.core.target import Target
@@ -93,20 +95,37 @@ class Result:
 
     @cached_property
     def idata(self) -> "xr.DataTree":
-        """The draws for ArviZ. Variables that only prediction needs are in `working_posterior`."""
+        """The draws for ArviZ and PyMC. What only prediction needs is in `working_posterior`.
+
+        `posterior` also holds every free variable of the PyMC model, since PyMC would silently
+        draw a missing one from its prior.
+        """
         import xarray as xr
 
         estimate, layout = self.posterior, self.target.layout
         chains, draws, _ = estimate.values.shape
         sample = {"chain": np.arange(chains), "draw": np.arange(draws)}
         arrays = layout.unpack(estimate.values)
-        groups = {}
-        for group, reported in ("posterior", True), ("working_posterior", False):
-            chosen = [v for v in layout.variables if v.reported == reported]
-            groups[group] = xr.Dataset(
+
+        def dataset(chosen: Sequence[Variable]) -> xr.Dataset:
+            return xr.Dataset(
                 {v.name: ((*sample, *v.coords), arrays[v.name]) for v in chosen},
                 sample | {dim: list(labels) for v in chosen for dim, labels in v.coords.items()},
             )
+
+        working = [v for v in layout.variables if not v.reported]
+        free = {v.name: v for v in working}
+        if isinstance(self.target, Reparameterised):
+            known, free = {v.name: v for v in layout.variables}, {}
+            for name, array in self.target.free_variables(estimate.draws).items():
+                arrays.setdefault(name, array.reshape(chains, draws, *array.shape[1:]))
+                axes = {f"{name}_dim_{at}": tuple(range(n)) for at, n in enumerate(array.shape[1:])}
+                free[name] = known.get(name) or Variable(name, axes)
+        reported = {v.name: v for v in layout.variables if v.reported}
+        groups = {
+            "posterior": dataset(list((reported | free).values())),
+            "working_posterior": dataset(working),
+        }
         stats = {name: (tuple(sample), stat) for name, stat in estimate.sample_stats.items()}
         groups["sample_stats"] = xr.Dataset(stats, sample)
         return xr.DataTree.from_dict({name: data for name, data in groups.items() if data})

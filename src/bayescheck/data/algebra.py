@@ -17,8 +17,8 @@ type Function = Callable[[np.ndarray], np.ndarray]
 LOG_BASES = {np.log: np.e, np.log2: 2.0, np.log10: 10.0}
 # Sums and products of measurements have the true zero that the measurements have.
 _KEEP_ZERO = {np.add, np.subtract, np.multiply, np.divide, np.positive, np.negative, np.abs}
-_CONDITIONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
-_CONDITIONS |= {np.logical_and, np.logical_or, np.logical_not}
+_COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+_CONDITIONS = {*_COMPARISONS, np.logical_and, np.logical_or, np.logical_not}
 
 
 def constant(node: Node) -> float | None:
@@ -41,7 +41,7 @@ def factors_of(node: Node) -> list[Node]:
             return factors_of(left) + factors_of(right)
         case Apply(np.divide, (left, right)) if constant(right) is not None:
             return [*factors_of(left), Apply(np.divide, (1.0, right))]
-        case Apply(np.power, (base, power)) if (times := constant(power)) in range(1, 21):
+        case Apply(np.power, (base, power)) if (times := constant(power) or 0) in range(1, 21):
             # Powers of powers multiply, so a short formula could otherwise ask for any length.
             if len(factors := factors_of(base)) * times <= 400:
                 return factors * int(times)

@@ -18,6 +18,7 @@ from bayescheck.predict.pieces import (
     piece_rows,
     predictors_a_row,
 )
+from bayescheck.predict.scales import NODES, Scale
 from bayescheck.predict.settings import counts_trials, with_each
 from bayescheck.progress import progress
 
@@ -39,7 +40,7 @@ class Averages:
     notes: tuple[str, ...] = ()
 
 
-def averaged(result: Result, values: pd.Series, rng: np.random.Generator) -> Averages:
+def averaged(result: Result, values: pd.Series, scale: Scale, rng: np.random.Generator) -> Averages:
     """On a large table, each draw is averaged over a sample of the rows.
 
     The sample's error is nearly the same at every draw, so it is measured against all the rows
@@ -49,18 +50,21 @@ def averaged(result: Result, values: pd.Series, rng: np.random.Generator) -> Ave
     rows, shares = _population(result, str(values.name))
     if estimate.kind == "point":
         anchor = _sample(rows, shares, MOST_ANCHOR_ROWS // len(values), rng)
-        return Averages(_means(result, result.predictive, 1, *anchor, values)[None], _kept(result))
+        return Averages(
+            _means(result, scale, result.predictive, 1, *anchor, values)[None], _kept(result)
+        )
+    nodes = NODES if scale.over_noise else 1
     is_joint = target.latent(estimate.draws[:1], with_each(rows[:1], values)).variance is not None
-    most_rows = max(1, (MOST_JOINT_ROWS if is_joint else MOST_STACKED_ROWS) // len(values))
+    most_rows = max(1, (MOST_JOINT_ROWS if is_joint else MOST_STACKED_ROWS // nodes) // len(values))
     sample, sample_shares = _sample(rows, shares, most_rows, rng)
     stacked = with_each(sample, values)
 
     def at_draws(parameters: Array) -> Array:
-        means = target.family.mean(target.latent_draws(parameters, stacked, rng).mean)
+        means = scale.means(target.latent_draws(parameters, stacked, rng))
         return sample_shares @ means.reshape(len(parameters), len(values), len(sample), -1)
 
     cells = max(len(stacked) * predictors_a_row(target), target.layout.size)
-    count = _draw_count(result, cells, len(values), is_joint)
+    count = _draw_count(result, cells * nodes, len(values), is_joint)
     step, own = max(1, PIECE_CELLS // cells), np.linspace(0, len(estimate.draws) - 1, count).round()
     parts = []
     with progress("Averaging over the rows", count) as advance:
@@ -74,17 +78,19 @@ def averaged(result: Result, values: pd.Series, rng: np.random.Generator) -> Ave
             advance(len(chosen))
     draws = np.concatenate(parts)
 
-    is_linear = estimate.exact is not None and target.family.link == "identity"
+    is_linear = estimate.exact is not None and scale.link == "identity"
     if is_linear and len(rows) * len(values) <= MOST_ANALYTIC_ROWS:
-        draws += _means(result, result.predictive, 1000, rows, shares, values) - draws.mean(axis=0)
+        draws += _means(result, scale, result.predictive, 1000, rows, shares, values) - draws.mean(
+            axis=0
+        )
     elif len(sample) < len(rows):
         anchor = _sample(rows, shares, MOST_ANCHOR_ROWS // len(values), rng)
         few = estimate.draws[:: max(1, len(estimate.draws) // ANCHOR_DRAWS)][:ANCHOR_DRAWS]
         whole, part = (
-            _means(result, partial(target.latent, few), len(few), *at, values)
+            _means(result, scale, partial(target.latent, few), len(few), *at, values)
             for at in (anchor, (sample, sample_shares))
         )
-        draws = _corrected(target.family.link, draws, whole, part)
+        draws = _corrected(scale.link, draws, whole, part)
     if len(sample) == len(rows):
         return Averages(draws, _kept(result))
     sampled = f"The spread of each average is taken at a sample of {len(sample):,} rows."
@@ -132,6 +138,7 @@ def _draw_count(result: Result, cells: int, values: int, is_joint: bool) -> int:
 
 def _means(
     result: Result,
+    scale: Scale,
     predictive: Predictive,
     components: int,
     rows: pd.DataFrame,
@@ -145,7 +152,7 @@ def _means(
         for start in range(0, len(rows), step):
             piece = rows.iloc[start : start + step]
             latent = predictive(with_each(piece, values))
-            means = average(target.family.mean(latent.mean), latent.weights)
+            means = average(scale.means(latent), latent.weights)
             total = total + shares[start : start + step] @ means.reshape(
                 len(values), len(piece), -1
             )

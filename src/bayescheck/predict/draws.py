@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import OpenAtMode
 from bayescheck.core.predictive import Latent
 from bayescheck.core.result import Result
 from bayescheck.data import TableLike
@@ -27,6 +28,16 @@ def parameter_draws(result: Result, count: int, rng: np.random.Generator) -> Arr
     if estimate.exact is not None:
         return estimate.exact.draws(count, rng)
     return estimate.draws[np.resize(rng.permutation(len(estimate.draws)), count)]
+
+
+def _latent_draws(
+    result: Result, rows: pd.DataFrame, count: int, rng: np.random.Generator
+) -> Latent:
+    """Draws of η, jointly over the rows, that follow `result.predictive`."""
+    target = result.declared
+    if result.posterior.kind == "point" and isinstance(target, OpenAtMode):
+        return target.draws_at_mode(result.posterior.draws[0], rows, count, rng)
+    return target.latent_draws(parameter_draws(result, count, rng), rows, rng)
 
 
 def predict_draws(
@@ -55,8 +66,7 @@ def predict_draws(
     rows = rows[complete]
     step = max(1, PIECE_CELLS // max(len(rows) * predictors_a_row(target), target.layout.size))
     for start in range(0, draws, step):
-        values = parameter_draws(result, min(step, draws - start), rng)
-        latent = target.latent_draws(values, rows, rng)
+        latent = _latent_draws(result, rows, min(step, draws - start), rng)
         eta = _one_point_each(latent, rng)
         if noise:
             outcome = target.family.sample(eta, rng, **latent.given) / latent.given.get("trials", 1)

@@ -7,15 +7,19 @@ import numpy as np
 import pandas as pd
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import Transformed
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.result import Result, interval_ends
+from bayescheck.data.algebra import Inverse
 from bayescheck.errors import InputError
 from bayescheck.predict.arms import contest, independent_arms, quantile_table
-from bayescheck.predict.averaging import averaged
+from bayescheck.predict.averaging import Averages, averaged
 from bayescheck.predict.band import outcome_label
 from bayescheck.predict.draws import generator
+from bayescheck.predict.extrapolation import Extrapolation
 from bayescheck.predict.prediction import LOCATIONS, cautions, without_moments
+from bayescheck.predict.scales import Scale
 from bayescheck.predict.settings import (
     counts_trials,
     evenly,
@@ -23,11 +27,13 @@ from bayescheck.predict.settings import (
     input_column,
     levels_of,
     typed,
+    with_each,
 )
 
 MOST_VALUES = 1_000
 # A numeric predictor with more distinct values than this gets a grid of about as many.
 GRID_VALUES = 11
+MOST_CHECKED_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,12 +67,14 @@ def estimate_effects(
         raise InputError(f'best must be "highest" or "lowest", but is {best!r}.')
     sign = 1 if best == "highest" else -1
     values, base = _values(target, of, at, baseline)
-    averages = averaged(result, values, generator(result, seed))
+    averages = averaged(result, values, Scale.of_mean(target.family), generator(result, seed))
     is_chance = target.family.support in ("binary", "successes", "classes")
-    by_class = [
-        pd.DataFrame(_columns(draws, base, ends, sign, is_chance), pd.Index(values))
-        for draws in np.moveaxis(averages.draws, 2, 0)
-    ]
+    outcomes = averages if is_chance else _of_the_outcome(result, values, averages, seed)
+    by_class = []
+    for place, draws in enumerate(np.moveaxis(averages.draws, 2, 0)):
+        ratios = _ratios(outcomes.draws[..., place], base, ends, is_chance) if outcomes else {}
+        columns = _differences(draws, base, ends) | ratios | _contest(draws, base, sign)
+        by_class.append(pd.DataFrame(columns, pd.Index(values)))
     frame = by_class[0]
     if target.family.support == "classes":
         frame = pd.concat(by_class, keys=target.classes, names=["class"])
@@ -76,8 +84,34 @@ def estimate_effects(
         frame[["mean", "difference", "expected_loss"]] = np.nan
     if result.posterior.kind == "point":
         frame = frame.filter(["mean", "difference", "ratio", "lift", "odds_ratio"])
-    notes = (*cautions(result), *averages.notes)
+    notes = (*cautions(result), *averages.notes, *_extrapolation(target, values))
+    if outcomes is not averages and "ratio" in frame:
+        notes += (
+            f"ratio and lift are of the outcome itself; the rest are of {target.outcome_name}.",
+        )
     return EffectEstimates(of, outcome_label(target), values.iloc[base], best, level, frame, notes)
+
+
+def _of_the_outcome(
+    result: Result, values: pd.Series, averages: Averages, seed: int | None
+) -> Averages | None:
+    """The averages with the left side's transform undone, or None if their ratio means nothing."""
+    target = result.declared
+    inverse = target.outcome_inverse() if isinstance(target, Transformed) else Inverse()
+    if inverse is None:
+        return None
+    if not inverse.steps:
+        return averages
+    with np.errstate(all="ignore"):
+        scale = Scale.of_outcome(target.family, inverse)
+        return averaged(result, values, scale, generator(result, seed))
+
+
+def _extrapolation(target: DeclaredTarget, values: pd.Series) -> list[str]:
+    frame, counter = target.table.frame[list(target.inputs)], Extrapolation(target)
+    step = len(frame) * len(values) // MOST_CHECKED_ROWS + 1
+    counter.count(rows := with_each(frame.iloc[::step], values))
+    return counter.notes(f"{len(rows):,} averaged rows")
 
 
 def _values(
@@ -121,32 +155,38 @@ def _grid(column: pd.Series) -> pd.Series:
     return pd.Series((multiples * step).round(-exponent) + 0.0, name=column.name)
 
 
-def _columns(draws: Array, base: int, ends: Array, sign: int, is_chance: bool) -> dict[str, Array]:
-    """Ratios are medians, since a ratio often has no mean. They need averages above zero."""
-
-    def summary(name: str, centre: Array, values: Array) -> dict[str, Array]:
-        lower, upper = np.quantile(values, ends, axis=0)
-        return {name: centre, f"{name}_lower": lower, f"{name}_upper": upper}
-
+def _summary(name: str, centre: Array, draws: Array, ends: Array) -> dict[str, Array]:
     lower, upper = np.quantile(draws, ends, axis=0)
-    columns = {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
+    return {name: centre, f"{name}_lower": lower, f"{name}_upper": upper}
+
+
+def _differences(draws: Array, base: int, ends: Array) -> dict[str, Array]:
+    lower, upper = np.quantile(draws, ends, axis=0)
     differences = draws - draws[:, [base]]
-    columns |= summary("difference", differences.mean(axis=0), differences)
-    with np.errstate(all="ignore"):
-        if is_chance or (lower > 0).all():
-            ratios = draws / draws[:, [base]]
-            columns |= summary("ratio", np.median(ratios, axis=0), ratios)
-            columns |= {
-                f"lift{end}": columns[f"ratio{end}"] - 1 for end in ("", "_lower", "_upper")
-            }
-        if is_chance:
-            ratios = ratios * (1 - draws[:, [base]]) / (1 - draws)
-            columns |= summary("odds_ratio", np.median(ratios, axis=0), ratios)
+    columns = {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
+    return columns | _summary("difference", differences.mean(axis=0), differences, ends)
+
+
+@np.errstate(all="ignore")
+def _ratios(draws: Array, base: int, ends: Array, is_chance: bool) -> dict[str, Array]:
+    """Medians, since a ratio often has no mean. They need averages above zero."""
+    if not (is_chance or (np.quantile(draws, ends[0], axis=0) > 0).all()):
+        return {}
+    ratios = draws / draws[:, [base]]
+    columns = _summary("ratio", np.median(ratios, axis=0), ratios, ends)
+    columns |= {f"lift{end}": columns[f"ratio{end}"] - 1 for end in ("", "_lower", "_upper")}
+    if is_chance:
+        odds = ratios * (1 - draws[:, [base]]) / (1 - draws)
+        columns |= _summary("odds_ratio", np.median(odds, axis=0), odds, ends)
+    return columns
+
+
+def _contest(draws: Array, base: int, sign: int) -> dict[str, Array]:
     shortfalls = (sign * draws).max(axis=1, keepdims=True) - sign * draws
     winners = shortfalls == 0
-    beats = (sign * differences > 0).mean(axis=0)
+    beats = (sign * (draws - draws[:, [base]]) > 0).mean(axis=0)
     beats[base] = np.nan
-    return columns | {
+    return {
         "p_beats_baseline": beats,
         "p_best": (winners / winners.sum(axis=1, keepdims=True)).mean(axis=0),
         "expected_loss": shortfalls.mean(axis=0),

@@ -13,6 +13,7 @@ from bayescheck.core.result import Result, interval_ends
 from bayescheck.data import TableLike
 from bayescheck.predict.arms import independent_arms
 from bayescheck.predict.columns import column_names, summarise
+from bayescheck.predict.extrapolation import Extrapolation
 from bayescheck.predict.pieces import distinct, is_complete, latents, read_rows
 from bayescheck.progress import progress
 
@@ -43,6 +44,7 @@ class Prediction:
         self.ends = interval_ends(self.level)
         self.names = column_names(self.target)
         self.rows = self.blank_rows = self.unbounded_rows = 0
+        self.extrapolation = Extrapolation(self.target)
 
     def chunks(self, new: TableLike | None) -> Iterator[pd.DataFrame]:
         """The table in consecutive parts, indexed by position in the input."""
@@ -52,6 +54,7 @@ class Prediction:
                 table = np.full((len(rows), len(self.names)), np.nan)
                 if complete.any():
                     table[complete] = self.at(rows[complete]).to_numpy()
+                    self.extrapolation.count(rows[complete])
                 self.rows += len(rows)
                 self.blank_rows += int((~complete).sum())
                 self.unbounded_rows += int((~np.isfinite(table[complete])).any(axis=1).sum())
@@ -82,7 +85,7 @@ class Prediction:
                 f"In {self.unbounded_rows:,} of {self.rows:,} rows the tails are too heavy for a "
                 "finite mean or sd. Use the intervals there."
             )
-        return [*notes, *cautions(self.result)]
+        return [*notes, *self.extrapolation.notes(f"{self.rows:,} rows"), *cautions(self.result)]
 
     def to_json(self) -> Json:
         rows = {"predicted": self.rows - self.blank_rows, "blank": self.blank_rows}

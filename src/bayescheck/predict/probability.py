@@ -14,6 +14,7 @@ from bayescheck.errors import InputError, unknown
 from bayescheck.predict.arms import contest, independent_arms, quantile_table
 from bayescheck.predict.draws import generator
 from bayescheck.predict.pieces import PIECE_CELLS
+from bayescheck.predict.share import Probability
 
 MOST_CHARACTERS = 2_000
 EXACT_DRAWS = 1_000_000
@@ -29,7 +30,7 @@ _NAME = re.compile(r"\w+(?:\[[^\]]*\])?")
 type Token = str | float | int
 
 
-def probability(result: Result, statement: str, *, seed: int | None = None) -> float:
+def probability(result: Result, statement: str, *, seed: int | None = None) -> Probability:
     """P(statement), for comparisons of sums of parameters, joined by `and`."""
     estimate, labels = result.posterior, result.target.layout.labels
     conditions = _parse(statement, labels)
@@ -40,25 +41,43 @@ def probability(result: Result, statement: str, *, seed: int | None = None) -> f
     weights, constants = conditions[:, :-1], conditions[:, -1]
     used = np.flatnonzero(weights.any(axis=0))
 
-    def share(draws: Array) -> float:
-        return float((draws[:, used] @ weights[:, used].T + constants > 0).all(axis=1).mean())
+    def holds(draws: Array) -> Array:
+        return (draws[..., used] @ weights[:, used].T + constants > 0).all(axis=-1)
 
     exact = estimate.exact
     if exact is None:
-        return share(estimate.draws)
+        by_chain = holds(estimate.values)
+        return Probability.of_draws(by_chain, _effective_draws(result, by_chain))
     if len(used) == 1:
         slopes = weights[:, used[0]]
         bounds = -constants / slopes
         low, high = bounds[slopes > 0].max(initial=-np.inf), bounds[slopes < 0].min(initial=np.inf)
-        return _between(exact, used[0], low, high)
+        return Probability(_between(exact, used[0], low, high))
     if len(used) == 2 and len(conditions) == 1 and independent_arms(result):
         first, second = (quantile_table(exact)[:, used] * weights[0, used]).T
         sides = np.sort(np.column_stack([first + constants[0], -second]), axis=0)
-        return float(contest(sides)[0][0])
+        return Probability(contest(sides)[0][0])
     rng, size = generator(result, seed), result.target.layout.size
     count = max(len(estimate.draws), min(EXACT_DRAWS, MOST_DRAWN_CELLS // size))
     batches = -(-count * size // PIECE_CELLS)
-    return float(np.mean([share(exact.draws(count // batches, rng)) for _ in range(batches)]))
+    fresh = np.concatenate([holds(exact.draws(count // batches, rng)) for _ in range(batches)])
+    return Probability.of_draws(fresh, len(fresh))
+
+
+def _effective_draws(result: Result, holds: Array) -> float:
+    """How many independent draws would tell as much of the statement as these (chains, draws)."""
+    if result.posterior.kind == "chain":
+        from arviz_stats.base import array_stats
+
+        # Where every draw agrees, how well the chains cover the tails has to stand in.
+        own = (
+            array_stats.ess(holds.astype(float), method="mean") if np.ptp(holds.astype(int)) else 0
+        )
+        found = own if own > 0 else result.diagnostics.get("ess_tail_min")
+        return float(found) if found and found > 0 else holds.size
+    weighted = result.diagnostics.get("weight_ess") if result.posterior.kind == "weighted" else None
+    # Resampling adds its own error to that of the weights.
+    return 1 / (1 / holds.size + 1 / weighted) if weighted else holds.size
 
 
 def _between(exact: ExactPosterior, column: int, low: float, high: float) -> float:

@@ -28,6 +28,7 @@ def ranking_json(ranking: Standings) -> Json:
             "format": FORMAT,
             "criterion": ranking.criterion,
             "rows": {"used": ranking.rows, "dropped": ranking.dropped},
+            "held_out_units": ranking.units,
             "seed": ranking.seed,
             "answer": ranking.answer,
             "notes": ranking.notes,

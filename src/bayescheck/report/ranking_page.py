@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayescheck.assess.pointwise import HIGHEST_RELIABLE_K
-from bayescheck.assess.standing import CLEAR_ERRORS, SMALL_DIFFERENCE, Standing, Standings
+from bayescheck.assess.standing import FEWEST_UNITS, SMALL_DIFFERENCE, Standing, Standings
 from bayescheck.report import ranking as outputs
 from bayescheck.report.colours import COLOURS, GREY, INK, PALE
 from bayescheck.report.page import Bullets, Figure, Page, Section, Table
@@ -88,12 +88,15 @@ def _differences(models: list[Standing]) -> Figure:
         np.array([model.figure(key) for model in models])
         for key in ("elpd_diff", "elpd_diff_se", "weight")
     )
+    scores = models[0].scores
+    assert scores is not None
+    clear = scores.clear_errors
     colours = [WORSE if model.is_clearly_worse else CLOSE for model in models]
     rows, height = np.arange(len(models)), 0.9 + 0.26 * len(models)
     with subplots(1, 2, height=height, sharey=True, width_ratios=[3, 1]) as (figure, (left, right)):
         left.axvspan(-SMALL_DIFFERENCE, 0, color=PALE, linewidth=0)
         left.axvline(0, color=GREY, linewidth=0.7)
-        left.hlines(rows, gaps - CLEAR_ERRORS * errors, gaps + CLEAR_ERRORS * errors, colours)
+        left.hlines(rows, gaps - clear * errors, gaps + clear * errors, colours)
         left.scatter(gaps, rows, 24, colours, zorder=3)
         stretched = gaps.min() < -15 * SMALL_DIFFERENCE
         if stretched:
@@ -106,8 +109,9 @@ def _differences(models: list[Standing]) -> Figure:
         right.tick_params(axis="y", length=0)
         _name_rows(left, models)
     caption = (
-        f"Each model against the best, ± {CLEAR_ERRORS:g} standard errors. A model is clearly "
-        "worse (orange) when its bar stays left of zero and its dot lies outside the grey band."
+        f"Each model against the best, ± {clear:.2g} standard errors over the {scores.units:,} "
+        "units held out. A model is clearly worse (orange) when its bar stays left of zero and its "
+        f"dot lies outside the grey band, given {FEWEST_UNITS} units or more."
     )
     return Figure(figure, caption, "differences")
 

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from bayescheck.assess import discrepancies, model_checks
+from bayescheck.assess import model_checks
 from bayescheck.assess.replicates import posterior_replicates, prior_replicates
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
@@ -219,7 +219,4 @@ def _predictive_checks(result: Result) -> Iterator[Block]:
     posterior = posterior_replicates(result, REPLICATES, REPLICATED_ROWS)
     if target.description.proper:
         prior = prior_replicates(target, result.seed, PRIOR_REPLICATES, PRIOR_ROWS)
-    checks = discrepancies.excess_zeros, discrepancies.heavy_tails
-    if findings := [found for check in checks if (found := check(target.family, posterior))]:
-        yield Bullets(findings)
     yield check_plots.predictive_checks(target, prior, posterior)

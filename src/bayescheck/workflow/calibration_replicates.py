@@ -9,6 +9,7 @@ import numpy as np
 
 from bayescheck.checks.calibration import Replicate, fractional_ranks
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import Simulating, with_outcomes
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.target import Target
@@ -43,7 +44,7 @@ class Job:
         rng = np.random.default_rng([self.seed, number])
         with single_threaded_blas(), np.errstate(all="ignore"):
             try:
-                truth, target = simulate(self.target, rng)
+                true, target = simulate(self.target, rng)
             except Failed as reason:
                 return Replicate(Verdict("failed", str(reason)))
             seed = int(rng.integers(2**31))
@@ -51,28 +52,25 @@ class Job:
             if result.estimate is None:
                 return Replicate(result.verdict)
             draws = _thinned(result.estimate, result.diagnostics)
-            true, drawn = _quantities(target, truth), _quantities(result.target, draws)
+            drawn = _quantities(result.target, draws, target)
             names, true_values = tuple(true), np.concatenate(list(true.values()))
             matrix = np.column_stack([drawn[name] for name in names])
             return Replicate(result.verdict, names, fractional_ranks(true_values, matrix, rng))
 
 
-def simulate(target: Target, rng: np.random.Generator) -> tuple[Array, Target]:
-    """One row of values from the prior, and the target refitted to an outcome drawn given them."""
+def simulate(target: Target, rng: np.random.Generator) -> tuple[dict[str, Array], Target]:
+    """The true quantities of one draw from the prior, and the target refitted to its outcome."""
     if not isinstance(target, DeclaredTarget):
         # Only a user's own model needs PyMC here.
         from bayescheck.builders.user_simulation import simulate_observed
 
-        return simulate_observed(target, rng)
-    truth = target.prior_draws(1, rng)
-    latent = target.latent_draws(truth, target.table.frame, rng)
-    try:
-        y = target.family.sample(latent.mean, rng, **latent.given)[0]
-    except ValueError:
-        y = np.array(np.nan)
-    if not np.isfinite(y).all():
-        raise Failed("The prior gave an outcome too large to simulate; narrow the priors.")
-    return truth, target.refit(y=y)
+        values, observing = simulate_observed(target, rng)
+        return _quantities(target, values, observing), observing
+    if isinstance(target, Simulating):
+        drawn = target.simulate(rng)
+    else:
+        drawn = with_outcomes(target, target.prior_draws(1, rng), rng)
+    return _quantities(drawn.source, drawn.values, drawn.refitted), drawn.refitted
 
 
 def _thinned(estimate: Estimate, diagnostics: Mapping[str, Any]) -> Array:
@@ -82,12 +80,15 @@ def _thinned(estimate: Estimate, diagnostics: Mapping[str, Any]) -> Array:
     return estimate.draws[np.linspace(0, len(estimate.draws) - 1, int(count)).astype(int)]
 
 
-def _quantities(target: Target, values: Array) -> dict[str, Array]:
-    """Probes show lost correlations. The likelihood shows a method that ignores the data."""
+def _quantities(target: Target, values: Array, observing: Target) -> dict[str, Array]:
+    """Probes show lost correlations. The likelihood shows a method that ignores the data.
+
+    `values` follow the layout of `target`, and `observing` holds the simulated outcome.
+    """
     named = dict(zip(target.layout.labels, values.T, strict=False)) | target.probes(values)
-    if isinstance(target, DeclaredTarget):
+    if isinstance(target, DeclaredTarget) and isinstance(observing, DeclaredTarget):
         rows = np.unique(np.linspace(0, len(target.y) - 1, MOST_LIKELIHOOD_ROWS).astype(int))
         latent = target.latent(values, target.table.frame.iloc[rows])
-        terms = target.family.log_density(target.y[rows], latent.mean, **latent.given)
+        terms = target.family.log_density(observing.y[rows], latent.mean, **latent.given)
         named[LOG_LIKELIHOOD] = terms.sum(axis=1)
     return named

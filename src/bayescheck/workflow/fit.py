@@ -13,6 +13,7 @@ from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.data import TableLike
 from bayescheck.files import SAVED_FIT, destination
+from bayescheck.predict.share import Probability
 from bayescheck.workflow import storage
 from bayescheck.workflow.effects import Effects
 from bayescheck.workflow.outputs import StudyOutputs
@@ -76,8 +77,8 @@ class Fit(StudyOutputs, Result):
         """
         return predict.suggest(self, bounds, goal=goal, by=by, count=count, level=level, seed=seed)
 
-    def probability(self, statement: str, *, seed: int | None = None) -> float:
-        """The posterior probability of, say, "coef[dose] > 0" or "coef[a] > coef[b]"."""
+    def probability(self, statement: str, *, seed: int | None = None) -> Probability:
+        """The posterior probability of, say, "coef[a] > coef[b]": a float with an `mcse`."""
         return predict.probability(self, statement, seed=seed)
 
     def effects(

@@ -14,6 +14,7 @@ from bayescheck.assess.common import Common, is_streamed, on_common_rows
 from bayescheck.assess.scoring import in_order, score
 from bayescheck.assess.standing import Standing, Standings
 from bayescheck.assess.validation import Validation
+from bayescheck.clock import until
 from bayescheck.core.arrays import Json
 from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.result import Result
@@ -121,13 +122,13 @@ def rank(
             name,
             result,
             common.positions[name],
-            Workspace(result.target, settings.seed, settings.deadline),
+            Workspace(result.target, settings.seed),
             lambda part: _fit(part, again, settings, noted=False),
             max_refits,
             plan,
         )
 
-    with single_threaded_blas():
+    with single_threaded_blas(), until(settings.deadline):
         ordered, notes = in_order([standing(name) for name in entries])
     return Ranking(
         ordered,

@@ -127,6 +127,20 @@ class Conditional:
         variance = np.maximum(left, 0) + (1 - ones @ across) ** 2 / precision
         return self.intercept[0] + residual @ across, variance
 
+    def draws(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Of the intercept and f(Z): draws from the prior, moved by the gap to the observations."""
+        mean, variance = self.intercept
+        level = mean + np.sqrt(variance) * rng.standard_normal(count)
+        prior, noise = (
+            rng.multivariate_normal(
+                np.zeros(self.basis.size), covariance, count, check_valid="ignore", method="eigh"
+            )
+            for covariance in (self.covariance, self.noise)
+        )
+        prior += level[:, None]
+        gaps = cho_solve((self.factor, True), (self.values - prior - noise).T)
+        return level, prior + gaps.T @ self.covariance
+
     @cached_property
     def inducing_mean(self) -> Array:
         _, residual, _, _ = self._solved

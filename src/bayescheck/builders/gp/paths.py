@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, lapack, solve_triangular
 
 from bayescheck.builders.gp.basis import Basis, Envelope
 from bayescheck.builders.gp.kernels import Pairs, jittered
 from bayescheck.builders.gp.observations import evenly
 from bayescheck.builders.gp.process import Process
+from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.exact.batches import batches
 
@@ -74,6 +75,23 @@ def drawn(
                 cells = np.ix_(own, piece)
                 paths[cells] = mean + np.sqrt(variance) * paths[cells]
     return level + paths
+
+
+def given_the_rest(
+    process: Process, basis: Basis, scalars: Array, inducing: Array, places: Array
+) -> tuple[Array, Array]:
+    """For some inducing values: how far the others would put each from its draw, and the variance.
+
+    With Q = K⁻¹ about the intercept, they are -(Qf)ᵢ / Qᵢᵢ and 1 / Qᵢᵢ.
+    """
+    shift, variance = np.empty((2, len(scalars), len(places)))
+    for theta, own in by_hyperparameters(scalars[:, process.theta]):
+        check_time()
+        inverse, _ = lapack.dtrtri(_root(basis.covariance(theta)), lower=True)
+        columns = inverse[:, places]
+        variance[own] = 1 / np.einsum("ij,ij->j", columns, columns)
+        shift[own] = (scalars[own, :1] - inducing[own]) @ inverse.T @ columns * variance[own]
+    return shift, variance
 
 
 def from_prior(process: Process, basis: Basis, scalars: Array, rng: np.random.Generator) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayescheck.builders.gp.kernels import jittered
 from bayescheck.builders.gp.marginal import Marginal
+from bayescheck.builders.gp.process import Process
 from bayescheck.builders.tape import declare
 from bayescheck.core.arrays import Array
 from bayescheck.core.layout import Layout
@@ -19,6 +20,8 @@ def plain_model(marginal: Marginal, layout: Layout, shown: Array) -> "pm.Model":
     import pymc as pm
     import pytensor.tensor as pt
 
+    from bayescheck.builders.gp.whitened import whitened_normal
+
     process, seen, basis = marginal.process, marginal.seen, marginal.basis
     dims = {variable.name: tuple(variable.coords) or None for variable in layout.variables}
     coords = {dim: at for variable in layout.variables for dim, at in variable.coords.items()}
@@ -29,9 +32,7 @@ def plain_model(marginal: Marginal, layout: Layout, shown: Array) -> "pm.Model":
     with pm.Model(coords=coords) as model:
         scalars: list[Any] = [None] * len(order)
         for at in order:
-            # An input's name may hold a slash, which PyMC refuses, so these are numbered.
-            name, indexed, _ = process.scalars[at].name.partition("[")
-            scalars[at] = declare(process.scalars[at], f"{name}_{at}" if indexed else None)
+            scalars[at] = declare(process.scalars[at], _name(process, at))
         for variable in process.variables:
             if variable.coords:
                 own = [
@@ -42,16 +43,32 @@ def plain_model(marginal: Marginal, layout: Layout, shown: Array) -> "pm.Model":
         pairs = process.kernel.pairs(basis.inducing, basis.inducing)
         covariance = jittered(process.kernel.covariance(theta, pairs, pt), pt)
         if process.noiseless:
-            inducing = pt.as_tensor(seen.means)
+            inducing = pm.Deterministic(
+                "f_inducing", pt.as_tensor(seen.means), dims=dims["f_inducing"]
+            )
             pm.MvNormal("y", scalars[0] * np.ones(basis.size), covariance, observed=seen.means)
         else:
-            weights = pm.Normal("f_weights", shape=basis.size)
-            inducing = scalars[0] + pt.linalg.cholesky(covariance) @ weights
+            level = scalars[0] * pt.ones(basis.size)
+            root = pt.linalg.cholesky(covariance)
+            inducing = whitened_normal("f_inducing", level, root, dims["f_inducing"])
             at_points = inducing if basis.envelope is None else basis.dense @ inducing
             given = {name: scalars[at] for name, at in process.auxiliary.items()}
             eta = at_points[seen.index] + seen.offset
             name, keywords = seen.family.pymc(pt, eta, **given, **seen.given)
             getattr(pm, name)("y", **keywords, observed=seen.y)
         pm.Deterministic("f", shown @ inducing, dims=dims["f"])
-        pm.Deterministic("f_inducing", inducing, dims=dims["f_inducing"])
     return model
+
+
+def free_variables(process: Process, values: Array, inducing: Array) -> dict[str, Array]:
+    """Draws of the variables that `plain_model` samples, from draws in the layout."""
+    return {"f_inducing": inducing} | {
+        _name(process, at): process.scalars[at].to_stated(draws)
+        for at, draws in zip(process.unknown, values.T, strict=False)
+    }
+
+
+def _name(process: Process, at: int) -> str:
+    """An input's name may hold a slash, which PyMC refuses, so its scalars are numbered."""
+    name, indexed, _ = process.scalars[at].name.partition("[")
+    return f"{name}_{at}" if indexed else process.scalars[at].stated_name

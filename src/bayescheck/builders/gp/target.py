@@ -9,15 +9,17 @@ import pandas as pd
 
 from bayescheck.builders.gp import approximation, coordinates, describe, paths
 from bayescheck.builders.gp.approximation import Plan
-from bayescheck.builders.gp.basis import Basis
+from bayescheck.builders.gp.basis import Basis, Envelope
+from bayescheck.builders.gp.conditional import Conditional
 from bayescheck.builders.gp.exact import exact_posterior
 from bayescheck.builders.gp.observations import Observations, evenly, far_apart
-from bayescheck.builders.gp.plain import plain_model
+from bayescheck.builders.gp.plain import free_variables, plain_model
 from bayescheck.builders.gp.process import Process
 from bayescheck.builders.response import FormulaModel, Response
 from bayescheck.builders.response_target import FormulaTarget
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.blueprint import Blueprint, MarginalMode
+from bayescheck.core.capabilities import Simulation, with_outcomes
 from bayescheck.core.layout import Layout, Variable
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent, Predictive
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 MOST_REPORTED_ROWS = 500
+MOST_SIMULATED_POINTS = 2000
 LANDMARKS = 4
 
 
@@ -115,10 +118,8 @@ class GPTarget(FormulaTarget):
 
     def predictive_at_mode(self, mode: Array) -> Predictive:
         """The hyperparameters are held at their mode; f and the intercept keep their spread."""
-        scalars = self.process.scalars_of(mode[None])
-        if self.process.gaussian_intercept:
-            scalars[0, 0] = self.process.resting[0]
-        conditional = self.plan.marginal.closest.conditional(scalars[0])
+        conditional = self._given_mode(mode)
+        scalars = conditional.scalars[None]
 
         def at(rows: pd.DataFrame) -> Latent:
             inputs, offsets = self._read(rows)
@@ -127,6 +128,60 @@ class GPTarget(FormulaTarget):
             return Latent((mean + offsets)[None], variance[None], self._given(scalars, rows))
 
         return at
+
+    def draws_at_mode(
+        self, mode: Array, rows: pd.DataFrame, count: int, rng: np.random.Generator
+    ) -> Latent:
+        conditional, (inputs, offsets) = self._given_mode(mode), self._read(rows)
+        scalars = np.tile(conditional.scalars, (count, 1))
+        scalars[:, 0], inducing = conditional.draws(count, rng)
+        points, at = np.unique(inputs, axis=0, return_inverse=True)
+        drawn = paths.drawn(self.process, conditional.basis, scalars, inducing, points, rng)
+        return Latent(drawn[:, at.ravel()] + offsets, given=self._given(scalars, rows))
+
+    def _given_mode(self, mode: Array) -> Conditional:
+        scalars = self.process.scalars_of(mode[None])[0]
+        if self.process.gaussian_intercept:
+            scalars[0] = self.process.resting[0]
+        return self.plan.marginal.closest.conditional(scalars)
+
+    def without_own_effects(self, values: Array, positions: Array) -> Latent:
+        """Where every input has its own value of f, one that a single row sees is integrated out.
+
+        With fewer inducing points than inputs, f is smooth enough that no value is one row's own.
+        """
+        latent = self.latent(values, self.table.frame.iloc[positions])
+        places = self.seen.index[positions]
+        alone = np.flatnonzero(self.seen.counts[places] == 1)
+        if self.basis.envelope is not None or not len(alone):
+            return latent
+        scalars, inducing = (
+            self.process.scalars_of(values),
+            self.layout.unpack(values)["f_inducing"],
+        )
+        mean, variance = latent.mean, np.zeros_like(latent.mean)
+        shift, variance[:, alone] = paths.given_the_rest(
+            self.process, self.basis, scalars, inducing, places[alone]
+        )
+        mean[:, alone] += shift
+        return Latent(mean, variance, latent.given)
+
+    def free_variables(self, values: Array) -> dict[str, Array]:
+        return free_variables(self.process, values, self.layout.unpack(values)["f_inducing"])
+
+    def simulate(self, rng: np.random.Generator) -> Simulation:
+        """On inducing points chosen for the drawn kernel, which may be rougher than the data's."""
+        process, seen = self.process, self.seen
+        scalars = np.column_stack([scalar.draw(1, rng) for scalar in process.scalars])
+        drawn = Envelope(scalars[:, process.theta], np.ones(1))
+        basis = Basis.complete(process.kernel, seen.points)
+        if len(seen.points) > MOST_SIMULATED_POINTS:
+            basis = Basis.choose(process.kernel, seen.points, drawn, 0.0, MOST_SIMULATED_POINTS)
+        source = replace(
+            self, plan=replace(self.plan, marginal=replace(self.plan.marginal, basis=basis))
+        )
+        values = source._report(scalars, paths.from_prior(process, basis, scalars, rng))
+        return with_outcomes(source, values, rng)
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
         """Under the true kernel, since Z was chosen for the posterior's length scales."""

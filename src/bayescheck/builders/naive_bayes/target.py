@@ -16,13 +16,14 @@ from bayescheck.builders.naive_bayes.graph import graph
 from bayescheck.builders.naive_bayes.priors import Priors
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.blueprint import Blueprint, JointMode
+from bayescheck.core.capabilities import Simulation
 from bayescheck.core.families import FAMILIES, Family
 from bayescheck.core.layout import Layout
 from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.predictive import Latent
 from bayescheck.core.target import Description, Node
 from bayescheck.data import Table
-from bayescheck.errors import InputError, Unavailable
+from bayescheck.errors import Unavailable
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -132,6 +133,12 @@ class NaiveBayesTarget(DeclaredTarget):
                 pm.Normal("numbers", mu[cell], sigma[cell], observed=x[row, column])
         return model
 
+    def free_variables(self, values: Array) -> dict[str, Array]:
+        table, _, sigma = self.features.split(values)
+        blocks = np.split(table, self.features.starts[:-1], axis=1)[1:]
+        chances = {f"chance_{at}": block.transpose(0, 2, 1) for at, block in enumerate(blocks)}
+        return chances | ({"sigma^2": sigma**2} if self.features.numbers else {})
+
     def plain(self, jacobian: float = 1.0) -> Blueprint:
         features, prior, data = self.features, self.prior, self.statistics
         free = np.concatenate([cells[:-1] for cells in features.simplexes])
@@ -220,12 +227,31 @@ class NaiveBayesTarget(DeclaredTarget):
         return terms
 
     def refit(self, positions: Array | None = None, y: Array | None = None) -> "NaiveBayesTarget":
+        table = self.table_at(slice(None) if positions is None else positions)
         if y is not None:
-            raise InputError(
-                "Naive Bayes models its features too, so new classes alone are no simulation of "
-                "it. Its posterior is exact: use compare to check a method against that."
+            classes = pd.Categorical.from_codes(y.astype(int), self.classes)
+            frame = table.frame.assign(
+                **{self.outcome: classes if positions is None else classes[positions]}
             )
-        return replace(self, table=self.table_at(slice(None) if positions is None else positions))
+            table = replace(table, frame=frame)
+        return replace(self, table=table)
+
+    def simulate(self, rng: np.random.Generator) -> Simulation:
+        """The model covers its features, so they are drawn too, in the cells that have a value."""
+        features, values = self.features, self.prior_draws(1, rng)
+        (table,), (mu,), (sigma,) = features.split(values)
+        frame = self.table.frame.copy()
+        y = rng.choice(len(self.classes), len(frame), p=table[0] / table[0].sum())
+        for name, block in zip(
+            features.levels, np.split(table, features.starts[:-1])[1:], strict=True
+        ):
+            codes = (block.cumsum(axis=0)[:-1, y] < rng.uniform(size=len(y))).sum(axis=0)
+            codes[frame[name].isna()] = -1
+            frame[name] = pd.Categorical.from_codes(codes, features.levels[name])
+        for name, means, sds in zip(features.numbers, mu, sigma, strict=True):
+            frame[name] = np.where(frame[name].isna(), np.nan, rng.normal(means[y], sds[y]))
+        refitted = replace(self, table=replace(self.table, frame=frame)).refit(y=y)
+        return Simulation(values, refitted, refitted)
 
     def state(self) -> Json:
         return {

@@ -51,7 +51,7 @@ def centre_columns(design: Design, matrix: Array, rows: pd.DataFrame, *, linked:
     would allow it absurd odds or rate ratios.
     """
     ones, raw = matrix[:, 0], matrix[:, 1:]
-    count, size = ones @ ones, raw.shape[1]
+    count, size = float(ones @ ones), raw.shape[1]
     means = ones @ raw / count if design.has_intercept else np.zeros(size)
     centred = raw - np.outer(ones, means)
     sizes = _root_mean_squares(raw, count)
@@ -84,7 +84,7 @@ def centre_columns(design: Design, matrix: Array, rows: pd.DataFrame, *, linked:
             spanned = left <= SPANNED * usual + ROUNDING * sizes[column]
             spreads[column] = usual if spanned else left
             centred[:, column] *= not spanned
-    for column in np.flatnonzero(spreads) if linked else ():
+    for column in np.flatnonzero(spreads).tolist() if linked else ():
         usual, step, two_valued = nominal(column)
         if usual > 0:
             spreads[column] = step if two_valued else spreads[column] * step / usual
@@ -133,9 +133,11 @@ def _with_lower_terms(
         return [Counter([factor.expression.node])] * len(factor.levels)
 
     alike: dict[frozenset[tuple[Node, int]], list[int]] = {}
-    for column in np.setdiff1d(np.arange(len(factors_by_column)), anchors):
-        degrees = sum((by_column(f)[at] for f, at in factors_by_column[column]), Counter())
-        alike.setdefault(frozenset(degrees.items()), []).append(column)
+    for column in np.setdiff1d(np.arange(len(factors_by_column)), anchors).tolist():
+        own: Counter[Node] = sum(
+            (by_column(f)[at] for f, at in factors_by_column[column]), Counter()
+        )
+        alike.setdefault(frozenset(own.items()), []).append(column)
     holding: dict[Node | None, list[dict[Node, int]]] = {}
     for degrees in sorted(map(dict, alike), key=lambda degrees: sum(degrees.values())):
         lower = [

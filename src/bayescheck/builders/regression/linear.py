@@ -1,6 +1,6 @@
 """A regression as arrays: what its densities, its exact posterior and its mode are made from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -116,11 +116,13 @@ class Linear:
             columns[:, np.linalg.norm(columns, axis=0) <= ROUNDING * sizes] = 0
         return columns, fixed
 
-    def group_design(self, rows: pd.DataFrame) -> sparse.csr_array:
+    def group_design(
+        self, rows: pd.DataFrame, indexes: Sequence[Array] | None = None
+    ) -> sparse.csr_array:
         """From the group effects to η. The row of a level unseen in training is empty."""
         blocks = []
-        for group in self.design.groups:
-            index, levels = group.index(rows), len(group.levels)
+        for at, group in enumerate(self.design.groups):
+            index, levels = indexes[at] if indexes else group.index(rows), len(group.levels)
             known = np.flatnonzero(index < levels)
             blocks += [
                 sparse.csr_array((column[known], (known, index[known])), (len(rows), levels))
@@ -190,6 +192,16 @@ class Linear:
             np.repeat(np.concatenate([mean, np.zeros(len(effects))]), self.width),
             np.repeat(np.concatenate([precision, effects]), self.width),
         )
+
+    def with_weights(self, values: Array, matrix: sparse.csr_array) -> Array:
+        """The values, with intercept and coefficients mapped by one of the prior's matrices."""
+        prior, values = self.prior, values.copy()
+        free, size = np.sort(prior.free), len(prior.free) * self.width
+        weights = np.empty((len(values), len(prior.columns), self.width))
+        weights[:] = prior.fixed_weights[:, None]
+        weights[:, free] = values[:, :size].reshape(len(values), -1, self.width)
+        values[:, :size] = _mapped(matrix, weights)[:, free].reshape(len(values), size)
+        return values
 
     def report(
         self, latent: Array, scalars: Mapping[str, Any], local: Array | None = None

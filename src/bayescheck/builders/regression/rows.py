@@ -1,5 +1,7 @@
 """A regression's linear predictor at any rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -10,20 +12,28 @@ from bayescheck.core.predictive import Latent
 
 
 def latent_at(
-    linear: Linear, values: Array, rows: pd.DataFrame, rng: np.random.Generator | None = None
+    linear: Linear,
+    values: Array,
+    rows: pd.DataFrame,
+    rng: np.random.Generator | None = None,
+    indexes: Sequence[Array] | None = None,
 ) -> Latent:
-    """An unseen group adds its effects' variance; or, given `rng`, one draw shared by its rows."""
+    """An unseen group adds its effects' variance; or, given `rng`, one draw shared by its rows.
+
+    `indexes` takes the place of the rows' own levels in each grouping factor.
+    """
     latent, scalars = linear.unreport(values)
     columns, fixed = linear.columns(linear.design.matrix(rows))
     count, free = len(values), columns.shape[1]
     by_class = latent.transpose(0, 2, 1).reshape(count * linear.width, -1)
     eta = by_class[:, :free] @ columns.T
     eta += fixed + linear.response.offsets(rows)
-    if linear.design.groups:
-        eta += by_class[:, free:] @ linear.group_design(rows).T
+    indexes = indexes or [group.index(rows) for group in linear.design.groups]
+    if indexes:
+        eta += by_class[:, free:] @ linear.group_design(rows, indexes).T
     variance = None
-    for group in linear.design.groups:
-        unseen = group.index(rows) - len(group.levels)
+    for group, index in zip(linear.design.groups, indexes, strict=True):
+        unseen = index - len(group.levels)
         if unseen.max(initial=-1) < 0:
             continue
         levels, level_of_row = np.unique(unseen, return_inverse=True)

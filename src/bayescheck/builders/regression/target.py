@@ -11,16 +11,18 @@ import pandas as pd
 from bayescheck.builders.regression import describe, modes, prior_draws
 from bayescheck.builders.regression.coordinates import fast_blueprint, plain_blueprint
 from bayescheck.builders.regression.exact import exact_posterior
+from bayescheck.builders.regression.gaps import Gaps
 from bayescheck.builders.regression.likelihood import maximum_likelihood
 from bayescheck.builders.regression.linear import Linear
 from bayescheck.builders.regression.penalties import equivalent_penalty
 from bayescheck.builders.regression.pilot import fit_pilot
-from bayescheck.builders.regression.plain import plain_model
+from bayescheck.builders.regression.plain import free_variables, plain_model
 from bayescheck.builders.regression.rows import latent_at
 from bayescheck.builders.response import FormulaModel, Response
 from bayescheck.builders.response_target import FormulaTarget
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.blueprint import Blueprint, JointMode, MarginalMode
+from bayescheck.core.capabilities import Gap
 from bayescheck.core.layout import Layout
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent
@@ -58,6 +60,9 @@ class RegressionTarget(FormulaTarget):
     def to_pymc(self) -> "pm.Model":
         return plain_model(self.linear)
 
+    def free_variables(self, values: Array) -> dict[str, Array]:
+        return free_variables(self.linear, values)
+
     def plain(self) -> Blueprint:
         return plain_blueprint(self.linear)
 
@@ -83,6 +88,34 @@ class RegressionTarget(FormulaTarget):
 
     def latent_draws(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator) -> Latent:
         return latent_at(self.linear, values, rows, rng)
+
+    def without_own_effects(self, values: Array, positions: Array) -> Latent:
+        """The only row of a group is, once left out, a row of a new group."""
+        indexes = [index[positions] for index in self._shared_levels]
+        return latent_at(self.linear, values, self.table.frame.iloc[positions], indexes=indexes)
+
+    @cached_property
+    def _shared_levels(self) -> list[Array]:
+        indexes = [
+            (len(group.levels), group.index(self.table.frame)) for group in self.design.groups
+        ]
+        return [np.where(np.bincount(index)[index] > 1, index, new) for new, index in indexes]
+
+    def gaps(self) -> tuple[Gap, ...]:
+        return self._gaps.all()
+
+    def rests_on_gaps(self, rows: pd.DataFrame) -> Array:
+        return self._gaps.reach(rows)
+
+    @cached_property
+    def _gaps(self) -> Gaps:
+        return Gaps(self.linear)
+
+    def centre(self, values: Array) -> Array:
+        return self.linear.with_weights(values, self.linear.prior.to_weights)
+
+    def uncentre(self, values: Array) -> Array:
+        return self.linear.with_weights(values, self.linear.prior.from_weights)
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
         return prior_draws.draw(self.linear, count, rng)

@@ -1,0 +1,81 @@
+"""The likelihood of an outcome whose linear predictor is only known to be normal."""
+
+import numpy as np
+from scipy import special, stats
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.families import Family
+from bayescheck.core.predictive import Latent
+from bayescheck.exact.mixtures import normal_rule
+from bayescheck.predict.pieces import at_rows
+
+GAUSS_NODES, STRATA, CLASS_POINTS = 15, 32, 64
+MOST_NEWTON_STEPS, LONGEST_STEP = 60, 2.0
+
+
+@np.errstate(all="ignore")
+def log_likelihoods(family: Family, y: Array, latent: Latent) -> Array:
+    """log ∫ p(y | η) N(η | mean, variance) dη, for each component and row."""
+    found = family.log_density(y, latent.mean, **latent.given)
+    if latent.variance is None:
+        return found
+    variance = np.broadcast_to(latent.variance, latent.mean.shape).clip(0)
+    if family.name == "normal":
+        return family.log_density(
+            y, latent.mean, sigma=np.sqrt(latent.given["sigma"] ** 2 + variance)
+        )
+    rows = np.flatnonzero(variance.any(axis=0).reshape(len(y), -1).any(axis=1))
+    part = at_rows(Latent(latent.mean, variance.clip(1e-24), latent.given), rows)
+    rule = {"real": _from_both_sides, "classes": _by_strata}.get(family.support, _about_the_peak)
+    found[:, rows] = rule(family, y[rows], part)
+    return found
+
+
+def _about_the_peak(family: Family, y: Array, latent: Latent) -> Array:
+    """Gauss's rule, centred and scaled on the integrand: a large count makes it very narrow."""
+    mean, precision, given = latent.mean, 1 / np.asarray(latent.variance), latent.given
+    peak, longest, before = mean.copy(), np.full(mean.shape, LONGEST_STEP), np.zeros(mean.shape)
+    for _ in range(MOST_NEWTON_STEPS):
+        curvature = family.information(peak, **given) + precision
+        step = (family.score(y, peak, **given) - precision * (peak - mean)) / curvature
+        if not (step**2 * curvature > 1e-3).any():
+            break
+        # The integrand has one peak, so a change of direction means that a step went past it.
+        longest[step * before < 0] /= 2
+        peak += (before := step.clip(-longest, longest))
+    width, total = curvature**-0.5, np.full(mean.shape, -np.inf)
+    for node, weight in zip(*normal_rule(GAUSS_NODES), strict=True):
+        eta = peak + width * node
+        height = family.log_density(y, eta, **given) - precision * (eta - mean) ** 2 / 2
+        np.logaddexp(total, height + node**2 / 2 + np.log(weight), out=total)
+    return total + np.log(width) + np.log(precision) / 2
+
+
+def _from_both_sides(family: Family, y: Array, latent: Latent) -> Array:
+    """Heavy-tailed noise gives the integrand a peak at the mean and another at y.
+
+    So nodes are taken from the quantiles of both the effect and the noise, and weighed by the
+    sum of the two densities.
+    """
+    sd, given = np.sqrt(np.asarray(latent.variance)), dict(latent.given)
+    edges = special.ndtr(np.linspace(-4, 4, 2 * STRATA + 1))
+    shares = np.diff(edges[::2]) / (edges[-1] - edges[0])
+    total = np.full(latent.mean.shape, -np.inf)
+    for middle, share in zip(edges[1::2], shares, strict=True):
+        noise = family.call("ppf", np.zeros(()), given, middle)
+        for eta in latent.mean + sd * special.ndtri(middle), y - noise:
+            effect, fit = (
+                stats.norm.logpdf(eta, latent.mean, sd),
+                family.log_density(y, eta, **given),
+            )
+            np.logaddexp(total, effect + fit - np.logaddexp(effect, fit) + np.log(share), out=total)
+    return total
+
+
+def _by_strata(family: Family, y: Array, latent: Latent) -> Array:
+    """A class's chance is bounded and smooth, so evenly spread points are enough."""
+    sd, total = np.sqrt(np.asarray(latent.variance)), np.full(latent.mean.shape[:2], -np.inf)
+    points = stats.qmc.Sobol(latent.mean.shape[2], scramble=False).random(CLASS_POINTS)
+    for scores in special.ndtri(points + 0.5 / CLASS_POINTS):
+        np.logaddexp(total, family.log_density(y, latent.mean + sd * scores), out=total)
+    return total - np.log(CLASS_POINTS)
