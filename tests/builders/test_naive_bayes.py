@@ -195,7 +195,13 @@ def test_bad_input_is_refused(table, formula, keywords, message):
         exact(formula, frame, **keywords)
 
 
-def test_new_classes_alone_are_no_simulation(table):
-    target = bc.NaiveBayes("kind ~ .").bind(table)
-    with pytest.raises(bc.InputError, match="models its features too"):
-        target.refit(y=target.y)
+def test_a_simulation_draws_the_features_too_and_keeps_the_gaps(table):
+    target = bc.NaiveBayes("kind ~ .").bind(pd.concat([table] * 50, ignore_index=True))
+    drawn = target.simulate(np.random.default_rng(0))
+    frame, features = drawn.refitted.table.frame, target.features
+    assert frame.isna().equals(target.table.frame.isna())
+    (chances,), (mu,), (sigma,) = features.split(drawn.values)
+    found = drawn.refitted.statistics
+    totals = features.totals(found.counts)
+    assert (np.abs(found.counts - totals * chances) <= 4.5 * np.sqrt(totals * chances) + 1).all()
+    assert (np.abs(found.means - mu) * np.sqrt(found.seen) <= 4.5 * sigma).all()

@@ -111,7 +111,7 @@ def test_arviz_opens_it_and_it_holds_only_the_columns_in_use(study_table, tmp_pa
     fit = made_up(bc.Regression("y ~ x").bind(study_table.assign(secret="hunter2")))
     fit.save(tmp_path / "fit.nc")
     with az.from_netcdf(tmp_path / "fit.nc") as tree:
-        means = az.summary(tree, kind="stats", round_to="none")["mean"]
+        means = az.summary(tree, "~centred_intercept", kind="stats", round_to="none")["mean"]
         record = json.loads(tree.attrs["bayescheck"])
     assert means.to_dict() == pytest.approx(fit.summary()["mean"].to_dict())
     assert sorted(record["columns"]) == ["x", "y"]

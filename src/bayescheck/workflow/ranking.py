@@ -101,8 +101,12 @@ def rank(
     settings = Settings.of(seed, level, None, time_limit)
     if not isinstance(max_refits, Integral) or max_refits < 0:
         raise InputError(f"max_refits must be a whole number from 0 up, not {max_refits!r}.")
-    entries = by_name(models)
-    source = None if data is None else open_table(data)
+    entries = {
+        name: read_model(entry) if isinstance(entry, str | os.PathLike) else entry
+        for name, entry in by_name(models).items()
+    }
+    encodings = (entry.encoding for entry in entries.values() if isinstance(entry, Model))
+    source = None if data is None else open_table(data, next(filter(None, encodings), None))
     common = on_common_rows(
         {name: _bind(name, entry, source, settings.deadline) for name, entry in entries.items()}
     )
@@ -180,8 +184,6 @@ def _numbered(names: list[str]) -> list[str]:
 
 
 def _bind(name: str, entry: Any, data: TableLike | None, deadline: float | None) -> DeclaredTarget:
-    if isinstance(entry, str | os.PathLike):
-        entry = read_model(entry)
     if isinstance(entry, Result):
         if data is not None:
             raise InputError(f"{name} is a fit, which holds its own rows. Pass no table with it.")

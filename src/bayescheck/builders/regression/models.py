@@ -35,7 +35,7 @@ class _LinearModel(FormulaModel):
         source = self.source(data)
         formula = parse_formula(self.formula_for(source))
         factor = None
-        if source.is_large and self.family == "normal" and not (self.offset or "|" in formula.text):
+        if source.is_large and self.family == "normal" and not (self.offset or formula.groups):
             options = self.table_options(*formula.categorical_columns)
             streamed = stream_regression(source, formula, options)
             design, table, factor = streamed.design, streamed.table, streamed.factor
