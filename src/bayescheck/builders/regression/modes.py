@@ -24,7 +24,7 @@ from bayescheck.errors import Unavailable
 ON_A_KINK = 1e-7
 
 
-def mode_problem(linear: Linear, _: object = None) -> JointMode | MarginalMode:
+def mode_problem(linear: Linear) -> JointMode | MarginalMode:
     if has_learned_scale(linear):
         return _marginal(linear)
     if is_penalised(linear):

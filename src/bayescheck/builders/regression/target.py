@@ -70,7 +70,7 @@ class RegressionTarget(FormulaTarget):
         return fast_blueprint(self.linear, fit_pilot(self.linear))
 
     def mode_problem(self) -> JointMode | MarginalMode:
-        return modes.mode_problem(self.linear, fit_pilot(self.linear))
+        return modes.mode_problem(self.linear)
 
     def exact(self) -> ExactPosterior:
         return exact_posterior(self.linear)
