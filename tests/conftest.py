@@ -1,9 +1,10 @@
+import os
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the limit below reaches it)
 
 from bayescheck.cores import single_threaded_blas
 
@@ -12,6 +13,13 @@ from bayescheck.cores import single_threaded_blas
 def one_blas_thread():
     """The test workers already fill the cores, and BLAS threads would spin against them."""
     with single_threaded_blas():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def unchanged_environment():
+    """A Dask cluster leaves its workers' variables in ours, where later subprocesses find them."""
+    with mock.patch.dict(os.environ):
         yield
 
 
