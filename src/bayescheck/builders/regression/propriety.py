@@ -4,6 +4,7 @@ import numpy as np
 from scipy import optimize
 
 from bayescheck.builders.regression.linear import Linear
+from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.errors import InputError, listing
 
@@ -13,6 +14,7 @@ ROWS_TRIED_FIRST = 2000
 
 
 def require_proper(linear: Linear) -> None:
+    check_time()
     prior = linear.prior
     if not linear.layout.labels:
         raise InputError("Every parameter is fixed, so there is nothing to infer.")
