@@ -122,6 +122,6 @@ def _summing(at: np.ndarray, numbers: np.ndarray) -> list[int]:
         agreeing = np.maximum(agreeing, (telling & (count > 1) & (is_sum | is_mean)).sum(axis=1))
     holds = (agreeing > 0) & (2 * agreeing >= telling.sum(axis=1))
     # One ordinary number may be the mean by chance.
-    is_beyond = np.abs(values) > 2 * data.abs().max().to_numpy()
+    is_beyond = np.abs(values) > data.abs().max().to_numpy()
     is_sure = holds.mean() >= SURE_SHARE and (agreeing.sum() > 1 or is_beyond.any())
     return at[holds].tolist() if is_sure else []
