@@ -25,6 +25,11 @@ MODELS = {
             "sigma": "HalfStudentT(3, 10)",
         },
     ),
+    "centred classes": bc.Regression("grade ~ x * w", family="categorical"),
+    "centred horseshoe": bc.Regression("y ~ x * w + days", priors={"coef": "Horseshoe()"}),
+    "partly centred": bc.Regression(
+        "y ~ x * w * days", priors={"coef[w]": 1, "coef[x]": "Laplace(0, 1)"}
+    ),
     "conjugate": bc.Regression("y ~ x + w", conjugate=True),
     "ridge": bc.Ridge("y ~ x + w"),
     "ridge penalty": bc.Ridge("y ~ x + w", penalty=3),

@@ -60,15 +60,13 @@ def _from_both_sides(family: Family, y: Array, latent: Latent) -> Array:
     sd, given = np.sqrt(np.asarray(latent.variance)), dict(latent.given)
     edges = special.ndtr(np.linspace(-4, 4, 2 * STRATA + 1))
     shares = np.diff(edges[::2]) / (edges[-1] - edges[0])
-    total = np.full(latent.mean.shape, -np.inf)
+    total, log_sd = np.full(latent.mean.shape, -np.inf), np.log(sd * np.sqrt(2 * np.pi))
     for middle, share in zip(edges[1::2], shares, strict=True):
         noise = family.call("ppf", np.zeros(()), given, middle)
         for eta in latent.mean + sd * special.ndtri(middle), y - noise:
-            effect, fit = (
-                stats.norm.logpdf(eta, latent.mean, sd),
-                family.log_density(y, eta, **given),
-            )
-            np.logaddexp(total, effect + fit - np.logaddexp(effect, fit) + np.log(share), out=total)
+            effect = -np.square((eta - latent.mean) / sd) / 2 - log_sd
+            fit = family.log_density(y, eta, **given)
+            np.logaddexp(total, np.log(share) - np.logaddexp(-effect, -fit), out=total)
     return total
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # SciPy's densities make several copies of their input, so pieces are smaller than prediction's.
 COPIES = 4
 MOST_KEPT_CELLS = 250_000_000
+# Of the draws, for held-out rows at which each needs an integral of its own.
+MOST_INTEGRATED = 1000
 HIGHEST_RELIABLE_K = 0.7
 # Weights this even are reliable whatever their Pareto k, which only describes the tail's shape.
 EVEN_WEIGHTS = 0.9
@@ -154,5 +156,7 @@ def log_likelihood(result: Result) -> "xr.Dataset":
 
 
 def _log_mixture(family: Family, y: Array, latent: Latent) -> Array:
+    if latent.variance is not None and latent.weights is None and family.name != "normal":
+        latent = latent.components(slice(None, None, -(-len(latent.mean) // MOST_INTEGRATED)))
     weights = 1 / len(latent.mean) if latent.weights is None else latent.weights
     return special.logsumexp(log_likelihoods(family, y, latent), axis=0, b=weights)

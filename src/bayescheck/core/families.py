@@ -39,7 +39,7 @@ class Family:
     log_concave: bool = False
     """In η. If not, the data alone can give the weights several modes, which are searched for."""
     precise_log_density: Callable[..., Array] | None = None
-    """Stands in for SciPy's where rounding a probability or a mean would give -inf."""
+    """Stands in for SciPy's where that is slow, or rounding a probability would give -inf."""
     cumulant: Callable[[Any, Tensor], Tensor] | None = None
     """(NumPy or pytensor.tensor, η) to A(η), where log p = yη - trials·A(η) + a constant.
 
@@ -97,6 +97,12 @@ def _binomial_log_density(y: Array, eta: Array, trials: Array) -> Array:
     return ways + y * eta + trials * special.log_expit(-eta)
 
 
+def _student_log_density(y: Array, eta: Array, sigma: Array, nu: Array) -> Array:
+    width = sigma * np.sqrt(nu)
+    height = -np.log(width) - special.betaln(0.5, nu / 2)
+    return height - (nu + 1) / 2 * np.log1p(np.square((y - eta) / width))
+
+
 def _softplus(xp: Any, eta: Tensor) -> Tensor:
     # Written so that PyTensor keeps the plain log, which is three times as fast as log1p.
     return (eta + xp.abs(eta)) / 2 + xp.log(0.5 + 0.5 * xp.exp(-xp.abs(eta))) + np.log(2)
@@ -138,6 +144,7 @@ _ROWS = (
         auxiliary=("sigma", "nu"),
         # At or below 2, a new observation would have no sd.
         default_priors={"nu": "TruncatedNormal(0, 20, lower=2.1)"},
+        precise_log_density=_student_log_density,
     ),
     Family(
         "bernoulli",
