@@ -3,8 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bayescheck.cache_location import ensure_writable_cache
+
 if TYPE_CHECKING:
     from bayescheck.api import *  # noqa: F403
+
+# PyTensor fixes its cache's place when it is first imported, which a user's script may do next.
+ensure_writable_cache()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,6 @@
-"""The log evidence, log p(y | model): exact, from importance weights, or by bridge sampling."""
+"""The log evidence, log p(y | model): exact, from the method that ran, or by bridge sampling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special
@@ -10,6 +10,7 @@ from bayescheck.core.result import Result
 from bayescheck.errors import Unavailable
 from bayescheck.methods.climbing import Evaluate
 from bayescheck.methods.gaussian import Gaussian
+from bayescheck.methods.symmetry import Symmetries
 from bayescheck.methods.workspace import Workspace
 
 # A larger error means so little overlap that the error itself cannot be believed.
@@ -35,9 +36,16 @@ def evidence(result: Result, workspace: Workspace) -> Evidence:
         raise Unavailable("the fit that it would come from is not trusted")
     log, se = (estimate.diagnostics.get(key) for key in ("log_evidence", "log_evidence_se"))
     if log is not None and se is not None:
-        found = Evidence(log, se, "importance sampling")
+        found = Evidence(
+            log, se, "tempering" if estimate.kind == "chain" else "importance sampling"
+        )
     elif estimate.points is not None:
-        found = bridge(workspace.fast, estimate.points, workspace.rng("bridge"))
+        # Folded chains stand for one copy of a symmetric posterior.
+        symmetries = Symmetries() if estimate.folded is None else workspace.terrain.symmetries
+        found = bridge(
+            symmetries.restrict(workspace.fast), estimate.points, workspace.rng("bridge")
+        )
+        found = replace(found, log=found.log + symmetries.log_copies)
     elif result.method == "nuts":
         raise Unavailable("bridge sampling needs a fresh fit with a few hundred parameters at most")
     else:

@@ -6,16 +6,14 @@ import numpy as np
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
-from bayescheck.core.verdict import Verdict, worst
-from bayescheck.errors import listing
+from bayescheck.core.verdict import Provisional, Verdict
 from bayescheck.progress import progress
 
 TRUSTED_RHAT, UNTRUSTED_RHAT = 1.01, 1.05
 TRUSTED_ESS, UNTRUSTED_ESS = 400, 100
 UNTRUSTED_DIVERGENT_SHARE = 0.01
-# At this Monte Carlo error an sd is three errors from being a quarter off.
-TRUSTED_SD_ERROR = 0.08
-STRETCHES_A_CHAIN = 10
+# Chains that disagree by more than this are in different places, and are not merely slow.
+SLOW_RHAT = 1.3
 COLUMNS_A_PIECE = 50
 
 
@@ -28,13 +26,15 @@ class Mixing:
     ess_tail: Array
 
     @classmethod
-    def of(cls, values: Array) -> "Mixing":
-        """From (chains, draws, columns)."""
+    def of(cls, values: Array, continuous: Array | None = None) -> "Mixing":
+        """From (chains, draws, columns). Other columns are drawn exactly given the `continuous`."""
         from arviz_stats.base import array_stats
 
         chains, draws, size = values.shape
         rhat, bulk, tail = np.ones(size), *np.full((2, size), float(chains * draws))
         varying = np.flatnonzero(np.ptp(values, axis=(0, 1)) > 0)
+        if continuous is not None and np.isin(varying, continuous).any():
+            varying = np.intersect1d(varying, continuous)
         with progress("Checking the chains", len(varying)) as advance, np.errstate(all="ignore"):
             for start in range(0, len(varying), COLUMNS_A_PIECE):
                 at = varying[start : start + COLUMNS_A_PIECE]
@@ -64,13 +64,14 @@ def chain_diagnostics(estimate: Estimate, mixing: Mixing) -> dict[str, float | i
     } | {key: int(stats[name].sum()) for key, name in counted.items() if name in stats}
 
 
-def judge_chains(estimate: Estimate, mixing: Mixing, labels: tuple[str, ...]) -> Verdict:
-    verdicts = []
+def judge_chains(estimate: Estimate, mixing: Mixing, labels: tuple[str, ...]) -> list[Verdict]:
+    """Every objection to them."""
+    verdicts: list[Verdict] = []
     at = int(np.argmax(mixing.rhat))
     if (rhat := mixing.rhat[at]) > TRUSTED_RHAT:
         found = f"R-hat is {rhat:.3f}" if np.isfinite(rhat) else "A chain never moved"
         verdicts.append(
-            Verdict(
+            (Provisional if rhat < SLOW_RHAT else Verdict)(
                 "untrusted" if rhat > UNTRUSTED_RHAT else "caution",
                 f"{found} for {labels[at]}, so the chains disagree; run them longer, and if that "
                 "does not help look for a second mode.",
@@ -81,7 +82,7 @@ def judge_chains(estimate: Estimate, mixing: Mixing, labels: tuple[str, ...]) ->
     if ess[at] < TRUSTED_ESS:
         which = "bulk" if ess[at] == mixing.ess_bulk[at] else "tail"
         verdicts.append(
-            Verdict(
+            Provisional(
                 "untrusted" if ess[at] < UNTRUSTED_ESS else "caution",
                 f"The {which} ESS of {labels[at]} is {ess[at]:.0f}, below {TRUSTED_ESS}; "
                 "draw more.",
@@ -96,43 +97,6 @@ def judge_chains(estimate: Estimate, mixing: Mixing, labels: tuple[str, ...]) ->
                 "the posterior may be missing; raise target_accept, or reparameterise a funnel.",
             )
         )
-    if not verdicts:
-        verdicts.append(_judge_spreads(estimate, labels))
     if len(estimate.values) == 1:
         verdicts.append(Verdict("caution", "One chain cannot show a second mode; run four."))
-    return worst(verdicts)
-
-
-def _judge_spreads(estimate: Estimate, labels: tuple[str, ...]) -> Verdict:
-    """R-hat and ESS go by ranks, and so miss an sd that rests on a few far excursions.
-
-    The sampler's own coordinates decide: the long tail of a scale or a ratio is no fault of its.
-    """
-    if estimate.points is None or (error := _sd_errors(estimate.points).max()) <= TRUSTED_SD_ERROR:
-        return Verdict("trusted")
-    at = int(np.argmax(_sd_errors(estimate.values[:, :, : len(labels)])))
-    return Verdict(
-        "caution",
-        f"The spread of {labels[at]} rests on a few far draws, and is uncertain by {error:.0%} or "
-        "so; draw more, or use a prior with lighter tails.",
-    )
-
-
-def unsteady_sds(values: Array, labels: tuple[str, ...]) -> tuple[str, ...]:
-    """A note for draws that pass, though a long tail leaves an sd poorly known."""
-    errors = _sd_errors(values)
-    if not len(unsteady := np.flatnonzero(errors > TRUSTED_SD_ERROR)):
-        return ()
-    return (
-        f"A long tail leaves the sd of {listing(labels[at] for at in unsteady)} uncertain by as "
-        f"much as {errors.max():.0%}; quote the interval instead.",
-    )
-
-
-def _sd_errors(values: Array) -> Array:
-    """Each column's Monte Carlo error of its sd, as a fraction, by the means of stretches."""
-    centre = values.mean(axis=(0, 1))
-    stretches = np.array_split(values, min(STRETCHES_A_CHAIN, values.shape[1]), axis=1)
-    variances = np.vstack([np.square(stretch - centre).mean(axis=1) for stretch in stretches])
-    overall = np.maximum(variances.mean(axis=0), 1e-300)
-    return (variances / overall).std(axis=0, ddof=1) / (2 * np.sqrt(len(variances)))
+    return verdicts

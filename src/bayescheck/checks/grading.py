@@ -41,6 +41,8 @@ class _Gap:
 
 
 def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Grading:
+    if reference.invariant is not None and sample.estimate.folded is not None:
+        sample, reference = sample.invariant, reference.invariant
     truth, found, names = reference.profile, reference.profile_of(sample), reference.names
     heavy, graded = is_heavy(truth), varies(truth)
     centre, centre_se, spread, spread_se = found.centre_and_spread(heavy)

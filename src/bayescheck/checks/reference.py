@@ -1,6 +1,6 @@
 """A reference posterior, and the quantities on which others are graded against it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse.linalg import svds
@@ -29,6 +29,10 @@ class Sample:
     estimate: Estimate
     mixing: Mixing | None = None
 
+    @property
+    def invariant(self) -> "Sample":
+        return replace(self, estimate=self.estimate.invariant)
+
     def profile(self, draws: Array, *, reported: bool, share: float = 1.0) -> Profile:
         """Of the reported columns, or of anything derived from the draws."""
         if self.mixing is None:
@@ -49,6 +53,8 @@ class Reference:
     """The reported columns, then the principal directions, then the target's probes."""
     profile: Profile
     directions: Array
+    invariant: "Reference | None" = None
+    """Of a symmetric posterior: the same under one labelling and sign, which shows far more."""
 
     @classmethod
     def of(
@@ -76,7 +82,9 @@ class Reference:
         profile = Profile.join(
             own, along, sample.profile(_columns(probes, len(values)), reported=False)
         )
-        return cls(target, title, (*labels, *names, *probes), profile, matrix)
+        is_folded = sample.estimate.folded is not None
+        invariant = cls.of(target, sample.invariant, title, rng) if is_folded else None
+        return cls(target, title, (*labels, *names, *probes), profile, matrix, invariant)
 
     def profile_of(self, sample: Sample) -> Profile:
         """The same quantities under another posterior."""

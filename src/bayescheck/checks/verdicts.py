@@ -4,24 +4,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayescheck.checks.chains import (
-    TRUSTED_ESS,
-    Mixing,
-    chain_diagnostics,
-    judge_chains,
-    unsteady_sds,
-)
+from bayescheck.checks.chains import TRUSTED_ESS, Mixing, chain_diagnostics, judge_chains
 from bayescheck.checks.grading import Grading, grade
 from bayescheck.checks.reference import Reference, Sample
-from bayescheck.core.estimate import Estimate
+from bayescheck.checks.spreads import judge_spreads
+from bayescheck.core.estimate import LEAST_WEIGHT_ESS, Estimate
 from bayescheck.core.target import Target
-from bayescheck.core.verdict import Tolerances, Verdict, worst
+from bayescheck.core.verdict import Provisional, Tolerances, Verdict, worst
 
 RELIABLE_K = 0.7
 # Weights this even are reliable whatever k says: it fits a tail to differences that do not matter.
 EVEN_WEIGHTS = 0.6
 NEARLY_EQUAL_WEIGHTS = 0.99
-TRUSTED_WEIGHT_ESS = 1000
 # Uneven weights understate their own error, so it must be a small part of the tolerances.
 TRUSTED_MOMENT_ERROR = 0.04
 
@@ -31,6 +25,10 @@ class Judgement:
     verdict: Verdict
     diagnostics: dict[str, object] = field(default_factory=dict)
     grading: Grading | None = None
+    wants_draws: bool = False
+    """Whether too few draws are the method's only fault."""
+    is_final: bool = False
+    """Whether no method could do better: any doubt left lies in the posterior or the target."""
 
 
 def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
@@ -41,21 +39,32 @@ def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
     if len(broken):
         reason = f"Some draws of {labels[broken[0]]} are not finite; use another method."
         return Sample(estimate), Judgement(Verdict("failed", reason), diagnostics)
-    verdicts, mixing = list(estimate.concerns), None
-    if estimate.exact is None or estimate.exact.shares_approximation:
-        verdicts.append(target.fidelity(estimate.draws))
+    verdicts, mixing, invariant = list(estimate.concerns), None, estimate.invariant
     if estimate.kind == "chain":
-        mixing = Mixing.of(estimate.values[:, :, : len(labels)])
+        mixing = Mixing.of(invariant.values[:, :, : len(labels)], target.layout.continuous_columns)
         diagnostics |= chain_diagnostics(estimate, mixing)
-        verdicts.append(judge_chains(estimate, mixing, labels))
+        verdicts += judge_chains(estimate, mixing, labels)
     elif estimate.kind == "weighted":
         verdicts.append(_judge_weights(estimate))
     elif estimate.kind == "point":
         verdicts.append(Verdict("point"))
+    is_final = False
     if estimate.kind in ("chain", "weighted") and worst(verdicts) == "trusted":
-        notes = unsteady_sds(estimate.values[:, :, : len(labels)], labels)
-        estimate = replace(estimate, notes=(*estimate.notes, *notes))
-    return Sample(estimate, mixing), Judgement(worst(verdicts), diagnostics)
+        spreads = judge_spreads(invariant, target.layout)
+        estimate = replace(estimate, notes=(*estimate.notes, *spreads.notes))
+        is_final = spreads.is_beyond_any_method
+        verdicts.append(spreads.verdict)
+        if estimate.kind == "weighted" and not is_final:
+            verdicts.append(_judge_moments(estimate))
+    objections = [verdict for verdict in verdicts if verdict != "trusted"]
+    if estimate.exact is None or estimate.exact.shares_approximation:
+        verdicts.append(target.fidelity(estimate.draws))
+    return Sample(estimate, mixing), Judgement(
+        worst(verdicts),
+        diagnostics,
+        wants_draws=bool(objections) and all(isinstance(v, Provisional) for v in objections),
+        is_final=is_final or not objections,
+    )
 
 
 def against(
@@ -112,17 +121,21 @@ def _efficiency(estimate: Estimate) -> float:
 def _judge_weights(estimate: Estimate) -> Verdict:
     k, ess = estimate.diagnostics["pareto_k"] or 0.0, estimate.diagnostics["weight_ess"] or 0.0
     reliable = k < RELIABLE_K or _efficiency(estimate) > EVEN_WEIGHTS
-    if reliable and ess >= TRUSTED_WEIGHT_ESS:
-        if (error := estimate.diagnostics["moment_error"] or 0.0) <= TRUSTED_MOMENT_ERROR:
-            return Verdict("trusted")
-        return Verdict(
-            "caution",
-            f"A few far draws carry so much weight that a mean or an sd is uncertain by "
-            f"{error:.2f} sd, and more of the tail may be missing; use nuts.",
-        )
+    if reliable and ess >= LEAST_WEIGHT_ESS:
+        return Verdict("trusted")
     return Verdict(
         "caution" if ess >= TRUSTED_ESS else "untrusted",
         f"The importance weights are {'uneven' if reliable else 'unreliable'}, with Pareto k = "
         f"{k:.2f} and an ESS of {ess:.0f} in {estimate.diagnostics['weight_draws']:,} draws; "
         "use nuts.",
+    )
+
+
+def _judge_moments(estimate: Estimate) -> Verdict:
+    if (error := estimate.diagnostics["moment_error"] or 0.0) <= TRUSTED_MOMENT_ERROR:
+        return Verdict("trusted")
+    return Verdict(
+        "caution",
+        f"A few far draws carry so much weight that a mean or an sd is uncertain by "
+        f"{error:.2f} sd, and more of the tail may be missing; use nuts.",
     )

@@ -51,6 +51,13 @@ class Blueprint:
     """Stand-ins for NUTS alone, which may change the gradient but never the density."""
     simplexes: tuple[Array, ...] = ()
     """The places of each simplex's coordinates: its centred logs, all but the last."""
+    modes: Array | None = None
+    """Every mode that holds any mass, the best first, where an exhaustive scan has found them."""
+
+    @property
+    def data_size(self) -> int:
+        """A measure of what a gradient costs that, unlike a clock, is the same on every run."""
+        return sum(np.size(array) for array in self.arrays.values())
 
     @property
     def is_arbitrary(self) -> bool:

@@ -1,7 +1,7 @@
 """What a method returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from bayescheck.core.arrays import Array
@@ -9,6 +9,19 @@ from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.verdict import Verdict
 
 type Kind = Literal["independent", "chain", "weighted", "approximation", "point"]
+
+# Importance weights that are worth fewer draws than this earn no trust.
+LEAST_WEIGHT_ESS = 1000
+
+
+@dataclass(frozen=True)
+class FarMass:
+    """What the density shows beyond the draws, for each reported column."""
+
+    growth: Array
+    """The factor by which it would raise the sd. Infinite where there is no variance."""
+    share: Array
+    """The mass that does so."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,16 @@ class Estimate:
     """What to do if the result is off although the method ran as it should."""
     points: Array | None = None
     """Chains in the fast density's coordinates, which bridge sampling needs. They are not saved."""
+    folded: Array | None = None
+    """Of a symmetric posterior: `values` under one labelling and sign, on which checks are made."""
+    far_mass: FarMass | None = None
+    state: object = None
+    """What the method needs to go on from here."""
+
+    @property
+    def invariant(self) -> "Estimate":
+        """The same under one labelling and sign."""
+        return self if self.folded is None else replace(self, values=self.folded, folded=None)
 
     @property
     def draws(self) -> Array:

@@ -30,6 +30,10 @@ class Verdict(str):
         return BEST_FIRST.index(self)
 
 
+class Provisional(Verdict):
+    """A verdict that more draws may lift."""
+
+
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """The worst grade, with every reason, the gravest first."""
     ordered = sorted(verdicts, key=lambda verdict: -verdict.rank)

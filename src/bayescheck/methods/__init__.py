@@ -9,6 +9,7 @@ from bayescheck.methods.metropolis import Metropolis
 from bayescheck.methods.mode import MAP
 from bayescheck.methods.nuts import NUTS
 from bayescheck.methods.pymc_advi import PyMCADVI
+from bayescheck.methods.smc import SMC
 
 _REGISTERED: tuple[type[Method], ...] = (
     Exact,
@@ -16,6 +17,7 @@ _REGISTERED: tuple[type[Method], ...] = (
     ADVI,
     FullRankADVI,
     Importance,
+    SMC,
     PyMCADVI,
     MAP,
     LaplaceApproximation,

@@ -8,6 +8,7 @@ from bayescheck.core.estimate import Estimate
 from bayescheck.core.verdict import Verdict
 from bayescheck.methods.base import MOST_DRAWS, Method
 from bayescheck.methods.gaussian import Gaussian, matched_draws
+from bayescheck.methods.reporting import unfolded
 from bayescheck.methods.weights import Weights
 from bayescheck.methods.workspace import Workspace
 
@@ -42,11 +43,15 @@ class GaussianMethod(Method):
             remedy = (
                 "the optimiser stopped short of the optimum, so this says nothing of the family"
             )
-        return Estimate(
+        symmetric = workspace.fast is workspace.plain and bool(workspace.terrain.symmetries)
+        if symmetric:
+            points = workspace.terrain.symmetries.fold(points)
+        estimate = Estimate(
             "approximation",
-            workspace.plain.values(points)[None],
+            workspace.plain.values(points, rng)[None],
             diagnostics | Weights.of(log_ratios).diagnostics,
             elbo_path=elbo_path,
             concerns=concerns,
             remedy=remedy,
         )
+        return unfolded(workspace, estimate, points, rng) if symmetric else estimate

@@ -29,6 +29,10 @@ class Method(Options, ABC):
         """What its result is called."""
         return self.name
 
+    def after(self, earlier: Estimate) -> Self:
+        """The method, set to go on from an earlier result if it can."""
+        return self
+
     def with_more_draws(self, times: int) -> Self | None:
         """The method to try when a verdict is too noisy to give, if the user set no number."""
         draws = getattr(self, "draws", None)

@@ -119,6 +119,8 @@ def best_start(
     def elbo(gaussian: Gaussian) -> float:
         with np.errstate(all="ignore"):
             value = np.mean(evaluate(gaussian.push(z))[0] - gaussian.log_density_at(z))
+        if not gaussian.is_resolved:
+            return -np.inf
         return float(value) if np.isfinite(value) else -np.inf
 
     scored = []

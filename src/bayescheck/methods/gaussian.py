@@ -12,6 +12,7 @@ from bayescheck.core.arrays import Array
 
 # Beyond this many dimensions a Sobol sequence is no more even than random points.
 SOBOL_DIMENSIONS = 64
+ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,15 @@ class Gaussian:
     @cached_property
     def log_determinant(self) -> float:
         return float(np.linalg.slogdet(self.factor)[1] if self.is_dense else np.log(self.sd).sum())
+
+    @property
+    def is_resolved(self) -> bool:
+        """False if rounding hides its narrowest direction, as it does deep in a funnel's neck."""
+        try:
+            narrowest = self.mean_field().sd
+        except np.linalg.LinAlgError:
+            return False
+        return bool((narrowest > ROUNDING * (np.abs(self.mean) + self.sd)).all())
 
     def push(self, z: Array) -> Array:
         return self.mean + (z @ self.factor.T if self.is_dense else z * self.factor)

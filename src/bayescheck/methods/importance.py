@@ -1,6 +1,6 @@
 """`importance`: a full-rank approximation with heavier tails, corrected by PSIS."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -9,21 +9,18 @@ from pydantic import Field
 from scipy import special
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.estimate import Estimate
+from bayescheck.core.estimate import LEAST_WEIGHT_ESS, Estimate
 from bayescheck.core.verdict import Verdict
 from bayescheck.methods.base import MOST_DRAWS, Method, require_dense
 from bayescheck.methods.climbing import Evaluate
+from bayescheck.methods.corroboration import judge_proposal_reach
 from bayescheck.methods.gaussian import Gaussian
-from bayescheck.methods.terrain import DENSE_LIMIT
-from bayescheck.methods.weights import Weights
+from bayescheck.methods.proposal import HEAVY, LIGHT, Proposal
+from bayescheck.methods.reporting import estimate_from
+from bayescheck.methods.terrain import DENSE_LIMIT, Terrain
+from bayescheck.methods.weights import Weights, resampled
 from bayescheck.methods.workspace import Workspace
 
-type Tails = tuple[tuple[float, float, float], ...]
-"""Each component's share, degrees of freedom, and width."""
-
-# The wide components cost a tenth of the draws, and find mass that the Gaussian would never see.
-LIGHT: Tails = ((0.85, np.inf, 1.0), (0.1, 4.0, 1.0), (0.05, 3.0, 2.0))
-HEAVY: Tails = ((0.45, np.inf, 1.0), (0.4, 5.0, 1.0), (0.15, 3.0, 1.5))
 GOOD_EFFICIENCY = 0.6
 ADAPTATIONS = 2
 MOST_BATCHES = 6
@@ -34,47 +31,6 @@ IN_A_FUNNEL = Verdict(
     "The posterior is a funnel, whose neck no importance draw reaches, however even the weights; "
     "use nuts.",
 )
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """Around each mode, a Gaussian mixed with Student t's of the same shape."""
-
-    gaussians: tuple[Gaussian, ...]
-    shares: Array
-    tails: Tails
-
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        share, freedom, width = np.array(self.tails).T
-        tail = rng.choice(len(share), count, p=share)
-        finite = np.minimum(freedom[tail], 1e12)
-        radius = width[tail] * np.sqrt(finite / rng.chisquare(finite))
-        points = radius[:, None] * rng.standard_normal((count, self.gaussians[0].dimension))
-        mode = rng.choice(len(self.shares), count, p=self.shares)
-        for at, gaussian in enumerate(self.gaussians):
-            points[mode == at] = gaussian.push(points[mode == at])
-        return points
-
-    def log_density(self, points: Array) -> Array:
-        terms, size = [], points.shape[1]
-        for gaussian, mode_share in zip(self.gaussians, self.shares, strict=True):
-            squares = np.sum(gaussian.pull(points) ** 2, axis=1)
-            for share, freedom, width in self.tails:
-                volume = gaussian.log_determinant + size * np.log(width)
-                shape = _log_radial(squares / width**2, freedom, size)
-                terms.append(np.log(mode_share * share) + shape - volume)
-        return special.logsumexp(terms, axis=0)
-
-
-def _log_radial(squares: Array, freedom: float, size: int) -> Array:
-    if np.isinf(freedom):
-        return -(squares + size * np.log(2 * np.pi)) / 2
-    gammas = special.gammaln((freedom + size) / 2) - special.gammaln(freedom / 2)
-    return (
-        gammas
-        - size / 2 * np.log(freedom * np.pi)
-        - (freedom + size) / 2 * np.log1p(squares / freedom)
-    )
 
 
 @dataclass(frozen=True)
@@ -99,13 +55,16 @@ class _Pool:
         points, heights = np.vstack([self.points, other.points]), [self.heights, other.heights]
         return _Pool(self.batches + other.batches, points, np.concatenate(heights))
 
-    @cached_property
-    def log_ratios(self) -> Array:
+    def log_proposed(self, points: Array) -> Array:
         terms = [
-            np.log(count / len(self.points)) + proposal.log_density(self.points)
+            np.log(count / len(self.points)) + proposal.log_density(points)
             for proposal, count in self.batches
         ]
-        return self.heights - np.logaddexp.reduce(terms)
+        return np.logaddexp.reduce(terms)
+
+    @cached_property
+    def log_ratios(self) -> Array:
+        return self.heights - self.log_proposed(self.points)
 
     @cached_property
     def weights(self) -> Weights:
@@ -133,9 +92,10 @@ class Importance(Method):
     max_parameters: int = Field(default=DENSE_LIMIT, ge=1, le=DENSE_LIMIT)
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
-        density = workspace.fast
-        require_dense(density.dimension, self.max_parameters)
-        sample, proposal = self._adapt(workspace, rng)
+        require_dense(workspace.fast.dimension, self.max_parameters)
+        terrain = workspace.terrain
+        density = terrain.symmetries.restrict(workspace.fast)
+        sample, proposal = self._adapt(density, terrain, rng)
         worth = min(sample.weights.ess, MOMENT_SLACK / sample.moment_error**2)
         batches = (0.6 * self.draws / worth - 1) * len(sample.batches)
         # Weights that no affordable number of draws would even out are reported as they are.
@@ -143,34 +103,39 @@ class Importance(Method):
             count = int(self.draws * min(batches + 0.5, MOST_BATCHES))
             sample += _Pool.of(density, proposal, count, rng)
         weights = sample.weights
-        ticks = (rng.uniform() + np.arange(self.draws)) / self.draws
-        chosen = np.searchsorted(np.cumsum(weights.shares)[:-1], ticks)
+        chosen = resampled(weights.shares, self.draws, rng)
         distinct = self.draws**2 / np.sum(np.bincount(chosen) ** 2.0)
-        values, error = (
-            density.values(sample.points[rng.permutation(chosen)], rng),
-            sample.moment_error,
-        )
+        points, error = sample.points[rng.permutation(chosen)], sample.moment_error
+        estimate = estimate_from(workspace, "weighted", points[None], rng)
         if len(proposal.gaussians) > 1:
-            error = max(
-                error, _resampling_error(density.values(sample.points, rng), weights, values)
-            )
+            shown = workspace.target.layout.continuous_columns
+            proposed, kept = workspace.fast.values(sample.points, rng), estimate.invariant.draws
+            error = max(error, _resampling_error(proposed[:, shown], weights, kept[:, shown]))
         diagnostics = weights.diagnostics | {
             "ess_bulk_min": float(min(weights.ess, distinct)),
             "moment_error": error,
         }
         if workspace.target.description.proper:
             diagnostics |= {
-                "log_evidence": weights.log_mean,
+                "log_evidence": weights.log_mean + terrain.symmetries.log_copies,
                 "log_evidence_se": weights.log_mean_se,
             }
-        concerns = (IN_A_FUNNEL,) * workspace.terrain.has_funnel
-        return Estimate("weighted", values[None], diagnostics, concerns=concerns)
 
-    def _adapt(self, workspace: Workspace, rng: np.random.Generator) -> tuple[_Pool, Proposal]:
+        def log_weight(at: Array) -> Array:
+            return density(at)[0] - sample.log_proposed(at) - weights.log_mean
+
+        concerns = [IN_A_FUNNEL] * terrain.has_funnel
+        # Weights that are refused on their own are not worth a second opinion.
+        if not concerns and weights.ess >= LEAST_WEIGHT_ESS:
+            concerns.append(judge_proposal_reach(workspace, points, log_weight, rng))
+        return replace(estimate, diagnostics=diagnostics, concerns=tuple(concerns))
+
+    def _adapt(
+        self, density: Evaluate, terrain: Terrain, rng: np.random.Generator
+    ) -> tuple[_Pool, Proposal]:
         """The draws so far and the best proposal. A variational fit is too narrow where the
         posterior is skewed, so later proposals match its moments.
         """
-        density, terrain = workspace.fast, workspace.terrain
         gaussians = tuple(basin.gaussian for basin in terrain.basins)
         # The masses are only ELBOs, so no mode is left with few draws on their word.
         shares = 0.7 * terrain.shares + 0.3 / len(gaussians)
@@ -179,7 +144,7 @@ class Importance(Method):
             even = best.weights.efficiency > GOOD_EFFICIENCY
             if even and pool.moment_error**2 * self.draws < MOMENT_SLACK / GOOD_EFFICIENCY:
                 break
-            if pool.weights.ess < 3 * density.dimension:
+            if pool.weights.ess < 3 * terrain.main.dimension:
                 break
             if len(gaussians) == 1:
                 gaussians = (Gaussian.of(pool.points, pool.weights.shares),)

@@ -8,6 +8,9 @@ from pydantic import Field, PositiveInt
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
 from bayescheck.methods.base import MOST_DRAWS, Method
+from bayescheck.methods.corroboration import judge_chains_reach
+from bayescheck.methods.reporting import estimate_from
+from bayescheck.methods.sampler import blind_start
 from bayescheck.methods.workspace import Workspace
 from bayescheck.progress import progress
 
@@ -28,11 +31,15 @@ class Metropolis(Method):
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         density, whitening = workspace.fast, workspace.terrain.main
         z = np.empty((self.chains, self.draws, density.dimension))
-        accepted = np.zeros(z.shape[:2])
+        accepted, any_blind = np.zeros(z.shape[:2]), False
         with progress("Sampling with Metropolis", self.chains * self.draws) as advance:
             for chain in range(self.chains):
                 walker = _walker(workspace, rng)
-                point = {"z": rng.uniform(-2, 2, density.dimension)}
+                # As under NUTS, half start blind, so that R-hat can see what the search missed.
+                near, blind = rng.uniform(-2, 2, density.dimension), blind_start(workspace)(rng)
+                is_blind = chain % 2 and np.isfinite(density(blind[None])[0][0])
+                point = {"z": whitening.pull(blind) if is_blind else near}
+                any_blind |= bool(is_blind)
                 for _ in range(self.tune):
                     point, _ = walker.step(point)
                 walker.stop_tuning()
@@ -42,15 +49,19 @@ class Metropolis(Method):
                         accepted[chain, draw] += stats["accepted"] / self.thin
                     z[chain, draw] = point["z"]
                     advance()
-        points = whitening.push(z.reshape(-1, density.dimension))
-        return Estimate(
+        points = workspace.terrain.symmetries.fold(whitening.push(z))
+        return estimate_from(
+            workspace,
             "chain",
-            density.values(points, rng).reshape(self.chains, self.draws, -1),
-            {"acceptance_rate": float(accepted.mean())},
-            {"acceptance_rate": accepted},
-            concerns=(workspace.coverage(points),),
+            points,
+            rng,
+            diagnostics={"acceptance_rate": float(accepted.mean())},
+            sample_stats={"acceptance_rate": accepted},
+            concerns=(
+                *workspace.coverage(points.reshape(-1, density.dimension)),
+                judge_chains_reach(workspace, points, 0, any_blind),
+            ),
             remedy="raise thin or draws, or use nuts",
-            points=whitening.push(z) if whitening.is_dense else None,
         )
 
 

@@ -1,36 +1,76 @@
 """`nuts`: nutpie on the whitened fast density."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, PrivateAttr
 
-from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
-from bayescheck.cores import available_cores
 from bayescheck.methods.base import MOST_DRAWS, Method
+from bayescheck.methods.corroboration import judge_chains_reach
 from bayescheck.methods.gaussian import Gaussian
+from bayescheck.methods.reporting import estimate_from
+from bayescheck.methods.sampler import Chain, Start, blind_start, sample
+from bayescheck.methods.search import initial_region
+from bayescheck.methods.terrain import DENSE_LIMIT, Terrain
 from bayescheck.methods.workspace import Workspace
-from bayescheck.progress import progress
 
 # After a divergence the run is repeated at the next of these, unless the user set a rate.
 ACCEPTANCE_RATES = (0.95, 0.99)
 MOST_GRADIENTS_TO_REPEAT = 1_000_000
 START_SPREAD = 2.0
 SLIGHT_MODE = 0.02
-ARVIZ_NAMES = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "logp": "lp",
-    "depth": "tree_depth",
-    "n_steps": "n_steps",
-    "step_size": "step_size",
-    "mean_tree_accept": "acceptance_rate",
-    "maxdepth_reached": "reached_max_treedepth",
-}
+# A chain whose region holds this much less log mass than another's is stuck where nothing is.
+EMPTY_REGION = 15.0
+MOST_UNTHINNED = 4
+LONG_TUNING = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class _Chains:
+    """A finished run, from which another can go on."""
+
+    points: Array
+    stats: dict[str, Array]
+    rate: float
+    whitening: Gaussian
+    is_blind: Array
+    """Whether each chain has come all the way from the model's initial point."""
+    moved: int = 0
+    """How many were taken out of an empty region."""
+
+    def stuck(self) -> Array:
+        """A region's log mass is a chain's mean log density and its entropy, as if Gaussian."""
+        _, draws, size = self.points.shape
+        heights = self.stats["lp"].mean(axis=1)
+        with np.errstate(all="ignore"):
+            dense = self.whitening.is_dense and draws > 10 * size
+            fits = [Gaussian.of(self.whitening.pull(own), dense=dense) for own in self.points]
+            masses = heights + [fit.log_determinant for fit in fits]
+        best = np.argmax(masses)
+        lower = heights < heights[best] - self.stats["lp"][best].std()
+        return (masses < masses[best] - EMPTY_REGION) & (lower | np.isinf(masses))
+
+    def continued(self) -> tuple[list[Chain], "_Chains"]:
+        """Each from where it ended, since a fresh start might lose a second mode that was seen."""
+        stuck, whitening = self.stuck(), self.whitening
+        flat = self.points[~stuck].reshape(-1, whitening.dimension)
+        if len(np.unique(flat[:, 0])) > 10 * min(whitening.dimension, DENSE_LIMIT // 10):
+            within = self.points[~stuck] - self.points[~stuck].mean(axis=1, keepdims=True)
+            dense = whitening.is_dense and len(flat) > 10 * whitening.dimension
+            fitted = Gaussian.of(within.reshape(flat.shape), dense=dense).moved(flat.mean(axis=0))
+            whitening = fitted if fitted.is_resolved else whitening
+        sources = [
+            flat if lost else own[-10:] for own, lost in zip(self.points, stuck, strict=True)
+        ]
+        chains = [Chain(partial(_one_of, source), whitening) for source in sources]
+        moved = self.moved + int(stuck.sum())
+        return chains, replace(
+            self, whitening=whitening, is_blind=self.is_blind & ~stuck, moved=moved
+        )
 
 
 class NUTS(Method):
@@ -43,108 +83,116 @@ class NUTS(Method):
     tune: PositiveInt | None = None
     target_accept: float | None = Field(default=None, gt=0, lt=1)
     max_depth: int = Field(default=10, ge=1, le=20)
+    _earlier: _Chains | None = PrivateAttr(default=None)
+    _thin: int = PrivateAttr(default=1)
+
+    def after(self, earlier: Estimate) -> Self:
+        following = self.model_copy()
+        if isinstance(earlier.state, _Chains) and len(earlier.state.points) == self.chains:
+            following._earlier = earlier.state
+        return following
+
+    def with_more_draws(self, times: int) -> Self | None:
+        """Past four times the draws, they are thinned: more would only slow what reads them."""
+        kept = min(times, MOST_UNTHINNED)
+        if (longer := super().with_more_draws(kept)) is not None:
+            longer._thin = times // kept
+        return longer
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
-        density, terrain = workspace.fast, workspace.terrain
-        first = self.target_accept or density.blueprint.target_accept
-        later = [] if self.target_accept else [rate for rate in ACCEPTANCE_RATES if rate > first]
-        # Whitening leaves little to tune where the posterior is nearly Gaussian.
-        tune = self.tune or (200 if terrain.basins[0].misfit < 2 else 600)
-        whitening, notes = terrain.main, []
-        for rate in (first, *later):
-            points, stats = self._sample(workspace, whitening, tune, rate, rng)
-            flat = points.reshape(-1, density.dimension)
-            divergences = int(stats["diverging"].sum())
-            if not divergences or rate == (later or [first])[-1]:
-                break
-            if stats["n_steps"].sum() > MOST_GRADIENTS_TO_REPEAT:
-                break
-            notes.append(f"{divergences} at {rate:g}")
-            tune = self.tune or 1000
-            if len(np.unique(flat[:, 0])) > 10 * density.dimension:
-                whitening = Gaussian.of(flat, dense=whitening.is_dense)
-        repeated = (
-            f"NUTS ran again at target_accept={rate:g}, after divergences ({', '.join(notes)})."
-        )
-        return Estimate(
+        earlier = self._earlier
+        first = earlier.rate if earlier else workspace.fast.blueprint.target_accept
+        run = self._go_on(workspace, earlier, self.target_accept or first, rng)
+        if run.stuck().any():
+            run = self._go_on(workspace, run, run.rate, rng)
+        failures = []
+        for rate in () if self.target_accept else ACCEPTANCE_RATES:
+            divergences = int(run.stats["diverging"].sum())
+            is_cheap = run.stats["n_steps"].sum() <= MOST_GRADIENTS_TO_REPEAT
+            if divergences and is_cheap and rate > run.rate:
+                failures.append(f"{divergences} at {run.rate:g}")
+                run = self._go_on(workspace, run, rate, rng)
+        notes = []
+        if failures:
+            notes.append(
+                f"NUTS ran again at target_accept={run.rate:g}, after divergences "
+                f"({', '.join(failures)})."
+            )
+        if run.moved:
+            notes.append(
+                f"{run.moved} of the chains got stuck where there is next to no mass, and started "
+                "again beside the others."
+            )
+        flat = run.points.reshape(-1, workspace.fast.dimension)
+        reach = judge_chains_reach(workspace, run.points, run.moved, bool(run.is_blind.any()))
+        return estimate_from(
+            workspace,
             "chain",
-            density.values(flat, rng).reshape(*points.shape[:2], -1),
-            {"target_accept": rate, "gradients_per_draw": float(stats["n_steps"].mean())},
-            stats,
-            concerns=(workspace.coverage(flat),),
-            notes=(repeated,) * bool(notes),
+            run.points,
+            rng,
+            diagnostics={
+                "target_accept": run.rate,
+                "gradients_per_draw": float(run.stats["n_steps"].mean()),
+            },
+            sample_stats=run.stats,
+            concerns=(*workspace.coverage(flat), reach),
+            notes=tuple(notes),
             remedy="draw more, or raise target_accept",
-            points=points if whitening.is_dense else None,
+            state=run,
         )
 
-    def _sample(
-        self,
-        workspace: Workspace,
-        whitening: Gaussian,
-        tune: int,
-        rate: float,
-        rng: np.random.Generator,
-    ) -> tuple[Array, dict[str, Array]]:
-        with workspace.setting_up():
-            import nutpie
-            import pyarrow as pa
-
-        draws, finished = self.draws, [0]
-
-        def count(chains: list[Any]) -> None:
-            finished[0] = sum(chain.finished_draws for chain in chains)
-
-        starts = _dispersed_starts(workspace, whitening)
-        sampler = nutpie.sample(
-            workspace.fast.for_nutpie(whitening.mean, whitening.factor, starts),
-            draws=draws,
-            tune=tune,
-            chains=self.chains,
-            cores=min(self.chains, available_cores()),
-            seed=int(rng.integers(2**63)),
+    def _go_on(
+        self, workspace: Workspace, earlier: _Chains | None, rate: float, rng: np.random.Generator
+    ) -> _Chains:
+        if earlier is None:
+            chains, is_blind = _first_chains(workspace, self.chains)
+            tune = _first_tuning(workspace.terrain)
+            earlier = _Chains(np.empty(0), {}, rate, workspace.terrain.main, is_blind)
+        else:
+            (chains, earlier), tune = earlier.continued(), LONG_TUNING
+        points, stats = sample(
+            workspace,
+            chains,
+            rng,
+            draws=self.draws,
+            tune=self.tune or tune,
+            thin=self._thin,
             target_accept=rate,
             maxdepth=self.max_depth,
-            progress_bar=False,
-            progress_callback=count,
-            return_raw_trace=True,
-            # A blocking call would swallow Ctrl-C and return the chains so far.
-            blocking=False,
         )
-        trace, shown = None, 0
-        try:
-            with progress("Sampling with NUTS", self.chains * (tune + draws)) as advance:
-                while trace is None:
-                    check_time()
-                    done = finished[0]
-                    advance(done - shown)
-                    shown = done
-                    with suppress(TimeoutError):
-                        trace = sampler.wait(timeout=0.1)
-        except BaseException:
-            sampler.cancel()
-            raise
-        positions, statistics = (
-            [pa.record_batch(b)[tune:] for b in part] for part in trace.get_arrow_trace()
-        )
-        z = np.array([chain["z"].flatten().to_numpy() for chain in positions])
-        stats = {
-            name: np.array([chain[column].to_numpy(zero_copy_only=False) for chain in statistics])
-            for column, name in ARVIZ_NAMES.items()
-        }
-        return whitening.push(z.reshape(self.chains, draws, -1)), stats
+        return replace(earlier, points=points, stats=stats, rate=rate)
 
 
-def _dispersed_starts(workspace: Workspace, whitening: Gaussian) -> Callable[[int], Array]:
-    """Wider than the posterior, and around any of its modes, so that R-hat can see trouble."""
-    terrain = workspace.terrain
+def _first_tuning(terrain: Terrain) -> int:
+    """Whitening leaves little to tune where the posterior is nearly Gaussian."""
+    return 200 if terrain.basins[0].misfit < 2 else 600
+
+
+def _first_chains(workspace: Workspace, count: int) -> tuple[list[Chain], Array]:
+    """Half start blind, so that R-hat can see what the search missed; with no search, all do."""
+    terrain, blueprint = workspace.terrain, workspace.fast.blueprint
+    whitening, blind = terrain.main, (count + 1) // 2
+    if blueprint.scatter is not None and not whitening.is_dense:
+        blind = count
+    if blueprint.is_arbitrary and terrain.has_funnel:
+        # A fit to a funnel may mislead, so these owe it nothing at all, as under `pm.sample`.
+        whitening = initial_region(blueprint)
+    chains = [Chain(_around_the_modes(terrain), terrain.main)] * (count - blind)
+    chains += [Chain(blind_start(workspace), whitening)] * blind
+    return chains, np.arange(count) >= count - blind
+
+
+def _around_the_modes(terrain: Terrain) -> Start:
+    """Wider than the posterior, and around any of its modes."""
     # A chain stuck in a slight mode would spoil the rest. Whether one matters is checked apart.
     basins = terrain.basins[: np.sum(terrain.shares > SLIGHT_MODE)]
 
-    def start(seed: int) -> Array:
-        rng = np.random.default_rng(seed)
+    def start(rng: np.random.Generator) -> Array:
         around = basins[rng.integers(len(basins))].gaussian
-        return whitening.pull(
-            around.push(rng.uniform(-START_SPREAD, START_SPREAD, around.dimension))
-        )
+        return around.push(rng.uniform(-START_SPREAD, START_SPREAD, around.dimension))
 
     return start
+
+
+def _one_of(points: Array, rng: np.random.Generator) -> Array:
+    return points[rng.integers(len(points))]

@@ -1,9 +1,12 @@
 """A cheap search from many starts at once, for places where another mode may be."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from bayescheck.core.arrays import Array
 from bayescheck.methods.climbing import Evaluate
+from bayescheck.methods.diffuse import Diffuse
 from bayescheck.methods.gaussian import Gaussian
 
 STEPS = 40
@@ -11,6 +14,31 @@ FIRST_STEP = 0.03
 GROWTH, SHRINKAGE = 1.25, 0.5
 # Nothing this far below the best height, in log density, repays a closer look.
 HOPELESS = 30.0
+# Draws times numbers of data, and the fewest and the most draws.
+SCREENING_WORK, SCREENED = 2_000_000, (256, 16_384)
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """The density at many draws of the diffuse one, some of which land in even a narrow basin."""
+
+    points: Array
+    heights: Array
+
+    @classmethod
+    def of(
+        cls, evaluate: Evaluate, diffuse: Diffuse, data_size: int, rng: np.random.Generator
+    ) -> "Screen":
+        points = diffuse.draw(int(np.clip(SCREENING_WORK / (data_size + 1), *SCREENED)), rng)
+        return cls(points, evaluate(points)[0])
+
+    def promising(self, main: Gaussian, count: int) -> Array:
+        """The highest draws, and those that are highest for their distance from the main mode."""
+        squares = np.square(main.pull(self.points)).sum(axis=1)
+        # The far side of a mode's own slope is no news, so the highest beyond it are taken too.
+        beyond = self.heights + np.minimum(squares / 2, HOPELESS)
+        best = [np.argsort(-scores)[: count // 2] for scores in (self.heights, beyond)]
+        return self.points[np.union1d(*best)]
 
 
 def scout(evaluate: Evaluate, starts: Array, main: Gaussian) -> Array:

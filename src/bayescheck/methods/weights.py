@@ -54,3 +54,8 @@ class Weights:
     @property
     def diagnostics(self) -> dict[str, float | None]:
         return {"pareto_k": self.pareto_k, "weight_ess": self.ess, "weight_draws": len(self.shares)}
+
+
+def resampled(shares: Array, count: int, rng: np.random.Generator) -> Array:
+    """Systematic resampling: each place is chosen its expected number of times, up to rounding."""
+    return np.searchsorted(np.cumsum(shares)[:-1], (rng.uniform() + np.arange(count)) / count)

@@ -16,7 +16,10 @@ from bayescheck.core.target import Target
 from bayescheck.core.verdict import Verdict
 from bayescheck.methods.climbing import rewhiten
 from bayescheck.methods.gaussian import Gaussian, matched_draws
-from bayescheck.methods.terrain import DENSE_LIMIT, Terrain, survey
+from bayescheck.methods.particles import Path
+from bayescheck.methods.search import survey
+from bayescheck.methods.tempering import PARTICLES, RUNS, Tempered, temper
+from bayescheck.methods.terrain import DENSE_LIMIT, Terrain
 
 if TYPE_CHECKING:
     from bayescheck.density import Density
@@ -31,6 +34,8 @@ class Workspace:
     def __init__(self, target: Target, seed: int, deadline: float | None = None) -> None:
         self.target, self.seed, self.deadline = target, seed, deadline
         self.setup_seconds = 0.0
+        self.has_strays = False
+        """Whether any chain has settled away from the rest. No later method may forget that."""
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
@@ -73,12 +78,23 @@ class Workspace:
     @cached_property
     def terrain(self) -> Terrain:
         """Of the fast density."""
-        return survey(self.fast, self.fast.blueprint, self.fast.dimension, self.rng("terrain"))
+        return survey(self.fast, self.fast.blueprint, self.rng("terrain"))
 
-    def coverage(self, points: Array) -> Verdict:
+    @cached_property
+    def tempered(self) -> Tempered:
+        """By `smc` with its defaults: its result, and the second opinion of the other methods."""
+        return self.temper(RUNS, PARTICLES, self.rng("tempering"))
+
+    def temper(self, runs: int, particles: int, rng: np.random.Generator) -> Tempered:
+        terrain = self.terrain
+        path = Path(terrain.symmetries.restrict(self.fast), terrain.diffuse)
+        known, scanned = [b.gaussian for b in terrain.basins], self.fast.blueprint.modes is not None
+        return temper(path, runs, particles, known, rng, are_certain=scanned)
+
+    def coverage(self, points: Array) -> tuple[Verdict, ...]:
         """Whether chains, in the fast coordinates, went wherever the terrain shows mass."""
-        rng, reported = self.rng("coverage"), len(self.target.layout.labels)
-        return self.terrain.coverage(points, lambda at: self.fast.values(at, rng)[:, :reported])
+        rng, shown = self.rng("coverage"), self.target.layout.continuous_columns
+        return self.terrain.coverage(points, lambda at: self.fast.values(at, rng)[:, shown])
 
     def plain_guesses(self, *, dense: bool) -> list[Gaussian]:
         """Where to start in the plain coordinates. The first has about the posterior's spread."""

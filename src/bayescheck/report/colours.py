@@ -15,10 +15,11 @@ COLOURS: Mapping[str, str] = MappingProxyType(
         "pymc_advi": "#E69F00",
         "laplace": "#56B4E9",
         "metropolis": "#882255",
+        "smc": "#332288",
         "map": "#999933",
     }
 )
-SPARE = ("#332288", "#AA4499", "#44AA99", "#8C510A", "#CC6677", "#777777")
+SPARE = ("#117733", "#AA4499", "#44AA99", "#8C510A", "#CC6677", "#777777")
 INK, GREY, PALE = "#222222", "#666666", "#E4E4E4"
 
 

@@ -1,20 +1,23 @@
 """From what a user passes to methods."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
+from bayescheck.core.estimate import Estimate
 from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.options import Options
 from bayescheck.core.target import Target
 from bayescheck.errors import InputError, unknown
-from bayescheck.methods import METHODS, NUTS, Exact, Importance, Method
+from bayescheck.methods import METHODS, NUTS, SMC, Exact, Importance, Method
+from bayescheck.methods.smc import AffordableSMC, SMCForModes
 
 # Past this, importance weights are rarely even enough to repay the attempt.
 MOST_PARAMETERS_FOR_IMPORTANCE = 120
-LAST_RESORT: dict[str, Any] = {"draws": 4000, "tune": 1500, "target_accept": 0.98}
+LAST_TUNING, LAST_ACCEPTANCE = 1500, 0.98
 
 
 class Auto(Options):
-    """The cheapest method that passes its checks. Its budget is one run of each candidate."""
+    """The cheapest method that passes its checks."""
 
     name: ClassVar[str] = "auto"
 
@@ -22,15 +25,24 @@ class Auto(Options):
     def label(self) -> str:
         return self.name
 
-    def candidates(self, target: Target) -> list[Method]:
+    def candidates(self, target: Target, so_far: Mapping[str, Estimate]) -> Iterator[Method]:
+        """`so_far` holds each method's latest result, and grows as the candidates run."""
         limit = {"max_parameters": MOST_PARAMETERS_FOR_IMPORTANCE}
-        nuts = stated_options(NUTS.name, target)
-        return [
-            Exact(**stated_options(Exact.name, target)),
-            Importance(**(limit | stated_options(Importance.name, target))),
-            NUTS(**nuts),
-            NUTS(**(LAST_RESORT | nuts)),
-        ]
+        nuts, smc = stated_options(NUTS.name, target), stated_options(SMC.name, target)
+        yield Exact(**stated_options(Exact.name, target))
+        # The search may show that modes are possible, and so may the chains of either method.
+        yield SMCForModes(**smc)
+        for method in Importance(**(limit | stated_options(Importance.name, target))), NUTS(**nuts):
+            yield method
+            if SMC.name not in so_far:
+                yield SMCForModes(**smc)
+        if (chains := so_far.get(NUTS.name)) is not None:
+            # A fifth of the rejections is about half the step.
+            rate = max(LAST_ACCEPTANCE, 1 - (1 - (chains.diagnostics["target_accept"] or 0)) / 5)
+            if chains.sample_stats["diverging"].any() or chains.values.shape[1] <= NUTS().draws:
+                yield NUTS(**({"tune": LAST_TUNING, "target_accept": rate} | nuts)).after(chains)
+        if SMC.name not in so_far:
+            yield AffordableSMC(**smc)
 
 
 type Choice = Method | Auto

@@ -6,11 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral
+from typing import Any
+
+import numpy as np
 
 from bayescheck.assess.model_checks import model_notes
+from bayescheck.checks.chains import UNTRUSTED_ESS
 from bayescheck.checks.reference import Reference, Sample
 from bayescheck.checks.verdicts import Judgement, against, examine, uncorroborated
 from bayescheck.clock import within
+from bayescheck.core.estimate import Estimate
 from bayescheck.core.result import interval_ends
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Tolerances, Verdict, worst
@@ -24,6 +29,13 @@ from bayescheck.workflow.fit import Fit
 MOST_REFINEMENTS = 3
 # Past this, four times the draws and their working copies would take a gigabyte.
 MANY_QUANTITIES = 1200
+# Multiples of a method's draws, for when too few are its only fault; and the ESS to aim for.
+LENGTHS, AIMED_ESS = (16, 64), 600
+# Draws that raise a tiny ESS by less than this factor will not be helped by more.
+STALLED = 1.5
+# The budget of a longer run: gradients; the same times the numbers that each reads, with a
+# coordinate counted as so many; and coordinates held before thinning.
+MOST_GRADIENTS, MOST_WORK, COST_OF_A_COORDINATE, MOST_UNTHINNED = 2e7, 4e10, 20, 6e7
 # With fewer effective draws, unreliable weights cannot even show that an approximation is off.
 LEAST_TELLING_ESS = 100
 # 4 GB. A sampler's statistics take about as much as 20 numbers a draw.
@@ -81,23 +93,41 @@ class Run:
     def attempt(self, method: Choice) -> Attempt:
         """The method's result with what it shows on its own. Only bad input and Ctrl-C escape."""
         if isinstance(method, Auto):
-            return self._cheapest_trusted(method.candidates(self.target))
-        attempt = self._once(method)
-        # Among many quantities, one R-hat passes 1.01 by chance. More draws cure only that.
-        if (
-            attempt.verdict == "caution"
-            and attempt.judgement.diagnostics.get("divergences") == 0
-            and not self._is_limited_by_the_target(attempt)
-        ):
-            return self._with_more_draws(attempt) or attempt
+            return self._cheapest_trusted(method)
+        attempt, times = self._once(method), 1
+        while attempt.judgement.wants_draws and (more := self._next_length(attempt, times)):
+            if (again := self._with_more_draws(attempt, method, times := more)) is None:
+                break
+            is_stalled = _least_ess(again) < min(STALLED * _least_ess(attempt), UNTRUSTED_ESS)
+            attempt = again
+            if is_stalled:
+                break
         return attempt
 
-    def _with_more_draws(self, attempt: Attempt) -> Attempt | None:
-        many = self.target.layout.size > MANY_QUANTITIES
-        longer = attempt.method.with_more_draws(2 if many else 4)
-        if longer is None or (again := self._once(longer)).sample is None:
+    @property
+    def _longer(self) -> int:
+        return 2 if self.target.layout.size > MANY_QUANTITIES else 4
+
+    def _next_length(self, attempt: Attempt, times: int) -> int | None:
+        """The multiple of the first run's draws to try next, if the budget has room for one."""
+        assert attempt.sample is not None
+        estimate, density = attempt.sample.estimate, self.workspace.fast
+        gradients = (estimate.diagnostics.get("gradients_per_draw") or np.inf) * len(estimate.draws)
+        cost = density.blueprint.data_size + COST_OF_A_COORDINATE * density.dimension
+        room = times * min(MOST_GRADIENTS, MOST_WORK / cost) / gradients
+        room = min(room, MOST_UNTHINNED / (4000 * density.dimension))
+        # Among many quantities, one R-hat passes 1.01 by chance, so one longer run is always due.
+        room = max(room, self._longer * (attempt.verdict == "caution"))
+        lengths = [length for length in (self._longer, *LENGTHS) if times < length <= room]
+        enough = (n for n in lengths if n / times * _least_ess(attempt) > AIMED_ESS)
+        return next(enough, max(lengths, default=None))
+
+    def _with_more_draws(self, attempt: Attempt, method: Method, times: int) -> Attempt | None:
+        assert attempt.sample is not None
+        if (longer := method.with_more_draws(times)) is None:
             return None
-        return replace(again, seconds=again.seconds + attempt.seconds)
+        again = self._once(longer.after(attempt.sample.estimate))
+        return again.sample and replace(again, seconds=again.seconds + attempt.seconds)
 
     def _once(self, method: Method) -> Attempt:
         started, sample = self._clock(), None
@@ -134,29 +164,26 @@ class Run:
     def _clock(self) -> float:
         return time.perf_counter() - self.workspace.setup_seconds
 
-    def _cheapest_trusted(self, candidates: list[Method]) -> Attempt:
+    def _cheapest_trusted(self, auto: Auto) -> Attempt:
         attempts: list[Attempt] = []
-        for method in candidates:
+        results: dict[str, Estimate] = {}
+        for method in auto.candidates(self.target, results):
             attempts.append(latest := self.attempt(method))
-            if latest.verdict == "trusted" or self._is_limited_by_the_target(latest):
+            if latest.sample is not None:
+                results[method.name] = latest.sample.estimate
+            if latest.judgement.is_final:
                 break
         best = min(reversed(attempts), key=lambda attempt: attempt.verdict.rank)
         if best.sample is not None and best.verdict != "trusted":
-            tried = ", ".join(dict.fromkeys(attempt.method.name for attempt in attempts))
+            tried = ", ".join(
+                dict.fromkeys(attempt.method.name for attempt in attempts if attempt.sample)
+            )
             reason = (
                 f"None of the methods that auto tried ({tried}) passed; this is the best of them."
             )
             verdict = worst([best.verdict, Verdict(best.verdict, reason)])
             best = replace(best, judgement=replace(best.judgement, verdict=verdict))
         return replace(best, seconds=sum(attempt.seconds for attempt in attempts))
-
-    def _is_limited_by_the_target(self, attempt: Attempt) -> bool:
-        """Whether the only doubt is the target's own approximation, which every method shares."""
-        if attempt.sample is None:
-            return False
-        return (
-            attempt.verdict.reasons == self.target.fidelity(attempt.sample.estimate.draws).reasons
-        )
 
     def reference(self, attempt: Attempt, title: str) -> Reference:
         assert attempt.sample is not None
@@ -170,7 +197,7 @@ class Run:
         if reference is not None:
             judgement = against(attempt.sample, attempt.judgement, reference, tolerances)
             noisy = judgement.grading is not None and judgement.grading.noisy
-            if noisy and (again := self._with_more_draws(attempt)):
+            if noisy and (again := self._with_more_draws(attempt, attempt.method, self._longer)):
                 return self.judged(again, reference)
         elif attempt.sample.estimate.kind == "approximation":
             corrected, reliable = self._corrected
@@ -191,7 +218,7 @@ class Run:
         if (attempt.sample.estimate.diagnostics["weight_ess"] or 0) < LEAST_TELLING_ESS:
             return Verdict("failed", "its weights fall on a handful of draws"), False
         reference = self.reference(attempt, "the importance-corrected result")
-        return reference, attempt.verdict == "trusted" or self._is_limited_by_the_target(attempt)
+        return reference, attempt.judgement.is_final
 
     def to_fit(self, attempt: Attempt, *, noted: bool) -> Fit:
         """With `noted`, the fit also carries what its draws say of the model."""
@@ -213,6 +240,11 @@ class Run:
             self.workspace.setup_seconds,
         )
         return replace(fit, notes=(*fit.notes, *model_notes(fit))) if noted else fit
+
+
+def _least_ess(attempt: Attempt) -> float:
+    figures: Mapping[str, Any] = attempt.judgement.diagnostics
+    return float(min(figures.get(key) or np.inf for key in ("ess_bulk_min", "ess_tail_min")))
 
 
 def first_attempt(

@@ -1,0 +1,90 @@
+"""Whether the sds of some draws can be believed.
+
+R-hat, ESS and Pareto k go by ranks or by weights, and so miss an sd that rests on a few far
+draws, or on mass too rare to be drawn at all.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.estimate import Estimate
+from bayescheck.core.layout import Layout
+from bayescheck.core.verdict import Provisional, Verdict
+from bayescheck.errors import listing
+
+# At this Monte Carlo error an sd is three errors from being a quarter off.
+TRUSTED_SD_ERROR = 0.08
+STRETCHES_A_CHAIN = 10
+TRUSTED_GROWTH = 1.15
+# Far mass that is rarer than this, and raises an sd by more than that, no run can draw enough of.
+DRAWABLE_SHARE, DRAWABLE_GROWTH = 2e-4, 1.5
+# A variance needs a Pareto shape below a half. It is measured between these shares of the draws.
+NO_VARIANCE_SHAPE = 0.55
+TAIL_SHARES = np.array([0.001, 0.01, 0.08])
+
+
+@dataclass(frozen=True)
+class Spreads:
+    verdict: Verdict
+    notes: tuple[str, ...] = ()
+    is_beyond_any_method: bool = False
+
+
+def judge_spreads(estimate: Estimate, layout: Layout) -> Spreads:
+    columns = layout.continuous_columns
+    if not len(columns):
+        return Spreads(Verdict("trusted"))
+    values, labels = estimate.values[:, :, columns], [layout.labels[at] for at in columns]
+    growth, share = np.ones((2, len(columns)))
+    if estimate.far_mass is not None:
+        growth, share = estimate.far_mass.growth[columns], estimate.far_mass.share[columns]
+    errors = _sd_errors(values)
+    doubtful = np.flatnonzero((errors > TRUSTED_SD_ERROR) | (growth > TRUSTED_GROWTH))
+    # A ratio, say, has no sd to get right, and that is no fault of the method's.
+    unbounded = [at for at in doubtful if np.isinf(growth[at]) or _has_no_variance(values[..., at])]
+    notes = (
+        f"The tails of {listing(labels[at] for at in unbounded)} are so long that there may be "
+        "no sd; do not trust the one shown, and quote the interval instead.",
+    ) * bool(unbounded)
+    growth = np.where(np.isin(np.arange(len(growth)), unbounded), 1.0, growth)
+
+    if growth[at := int(np.argmax(growth))] > TRUSTED_GROWTH:
+        reason = (
+            f"About {share[at]:.0e} of the mass lies beyond every draw, and makes the sd of "
+            f"{labels[at]} about {growth[at]:,.1f} times that shown; quote its interval, which "
+            "that does not affect."
+        )
+        is_drawable = share[at] > DRAWABLE_SHARE or growth[at] < DRAWABLE_GROWTH
+        return Spreads(
+            (Provisional if is_drawable else Verdict)("caution", reason), notes, not is_drawable
+        )
+    # Chains that wander far in their own coordinates are in doubt whatever is reported.
+    own = 0.0 if estimate.points is None else _sd_errors(estimate.points).max()
+    if own <= TRUSTED_SD_ERROR:
+        errors[unbounded] = 0
+    if (error := max(own, errors.max())) <= TRUSTED_SD_ERROR:
+        return Spreads(Verdict("trusted"), notes)
+    reason = (
+        f"The spread of {labels[np.argmax(errors)]} rests on a few far draws, and is uncertain by "
+        f"{error:.0%} or so; draw more, or use a prior with lighter tails."
+    )
+    return Spreads(Provisional("caution", reason), notes)
+
+
+def _sd_errors(values: Array) -> Array:
+    """Each column's Monte Carlo error of its sd, as a fraction, by the means of stretches."""
+    centre, count = values.mean(axis=(0, 1)), STRETCHES_A_CHAIN * max(1, 4 // len(values))
+    stretches = np.array_split(values, min(count, values.shape[1]), axis=1)
+    variances = np.vstack([np.square(stretch - centre).mean(axis=1) for stretch in stretches])
+    overall = np.maximum(variances.mean(axis=0), 1e-300)
+    return (variances / overall).std(axis=0, ddof=1) / (2 * np.sqrt(len(variances)))
+
+
+def _has_no_variance(draws: Array) -> bool:
+    """Whether distances grow as a power throughout the tail. A far mode makes only one jump."""
+    distances = np.quantile(np.abs(draws - np.median(draws)), 1 - TAIL_SHARES)
+    with np.errstate(all="ignore"):
+        shapes = -np.diff(np.log(distances)) / np.diff(np.log(TAIL_SHARES))
+    return bool((shapes > NO_VARIANCE_SHAPE).all())

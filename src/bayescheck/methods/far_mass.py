@@ -1,0 +1,137 @@
+"""Asking the density for mass beyond the draws, which can set an sd and yet never be drawn.
+
+Each way of looking gives an unbiased estimate of E[(f - mean)²; f beyond the draws' range]. Long
+tails are followed along lines through the draws. Shoulders and slight modes, of which the draws
+give no hint, are found by importance weights from far wider proposals.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayescheck.core.arrays import Array
+from bayescheck.core.estimate import FarMass
+from bayescheck.methods.proposal import HEAVY, Proposal
+from bayescheck.methods.scouting import Screen
+from bayescheck.methods.workspace import Workspace
+
+LONG_TAILED = 7.0
+"""A kurtosis."""
+LINES, MOST_FOLLOWED = 16, 100
+# A line's points lie at sinh(u) sds, for u this far apart.
+STEP, POINTS_A_SIDE = 0.7, 19
+WIDTHS = (4.0, 16.0, 64.0)
+# A first look that finds this growth of an sd may rest on one lucky point, and is repeated.
+SUSPECT, CLOSER = 1.1, 8
+# A weight below this moves no sd unless there is no variance, which the lines show.
+LEAST_LOG_WEIGHT = -45.0
+
+
+def far_mass(
+    workspace: Workspace, points: Array, values: Array, rng: np.random.Generator
+) -> FarMass:
+    """Of equally weighted, folded points, and their values."""
+    layout = workspace.target.layout
+    columns = layout.continuous_columns
+    with np.errstate(all="ignore"):
+        audit = _Audit(workspace, points, values[:, columns], columns, rng)
+        growth, share = np.ones(len(layout.labels)), np.zeros(len(layout.labels))
+        growth[columns], share[columns] = audit.look(1)
+        if ((growth > SUSPECT) & np.isfinite(growth)).any():
+            growth[columns], share[columns] = audit.look(CLOSER)
+    return FarMass(growth, share)
+
+
+@dataclass
+class _Audit:
+    workspace: Workspace
+    points: Array
+    values: Array
+    columns: Array
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        values, terrain = self.values, self.workspace.terrain
+        self.evaluate = terrain.symmetries.restrict(self.workspace.fast)
+        self.mean, self.sd = values.mean(axis=0), values.std(axis=0)
+        self.low, self.high = values.min(axis=0), values.max(axis=0)
+        self.sd[self.high - self.low <= 1e-9 * np.abs(self.mean)] = np.inf
+        squares = np.square((values - self.mean) / self.sd)
+        self.kurtosis = np.einsum("ij,ij->j", squares, squares) / len(values)
+
+    def look(self, effort: int) -> tuple[Array, Array]:
+        """Each column's growth, and the mass that brings it."""
+        added, share = np.zeros((2, len(self.columns)))
+        if (screen := self.workspace.terrain.screen) is not None:
+            points, log_weights = self._weighed(screen, effort)
+            if (kept := log_weights > LEAST_LOG_WEIGHT).any():
+                terms = np.exp(self._log_terms(points[kept], log_weights[kept], slice(None)))
+                added, share = _total_and_share(terms, np.exp(log_weights[kept]))
+        followed = np.argsort(-self.kurtosis)[:MOST_FOLLOWED]
+        for at in (followed := followed[self.kurtosis[followed] > LONG_TAILED]):
+            along = self._along_lines(at, effort * max(1, LINES // len(followed)))
+            added[at], share[at] = max(along, (added[at], share[at]))
+        return np.sqrt(1 + added), share
+
+    def _log_terms(self, points: Array, log_weights: Array, at: slice) -> Array:
+        values = self.workspace.fast.values(points, self.rng)[:, self.columns[at]]
+        beyond = ((values < self.low[at]) | (values > self.high[at])) & np.isfinite(values)
+        log_squares = 2 * np.log(np.abs(values - self.mean[at]) / self.sd[at])
+        return np.where(beyond, log_weights[:, None] + log_squares, -np.inf)
+
+    def _weighed(self, screen: Screen, effort: int) -> tuple[Array, Array]:
+        """The screen's draws and some around the modes, weighed as draws of their mixture."""
+        terrain = self.workspace.terrain
+        gaussians = (*(b.gaussian for b in terrain.basins), *map(terrain.main.scaled, WIDTHS))
+        near = Proposal(gaussians, np.full(len(gaussians), 1 / len(gaussians)), HEAVY)
+        counts = effort * len(screen.points) // 8, (effort // 4 + 1) * len(screen.points)
+        more = terrain.diffuse.draw(counts[1] - len(screen.points), self.rng)
+        fresh = np.vstack([near.draw(counts[0], self.rng), more])
+        points = np.vstack([fresh, screen.points])
+        heights = np.concatenate([self.evaluate(fresh)[0], screen.heights]) - terrain.log_mass
+        proposed = np.log(counts)[:, None] + [near.log_density(points), terrain.diffuse(points)[0]]
+        return points, heights - np.logaddexp(*proposed)
+
+    def _along_lines(self, at: int, count: int) -> tuple[float, float]:
+        """A draw's conditional expectation over a lattice of points on a line through it."""
+        scores = special.ndtri(
+            (np.argsort(np.argsort(self.values[:, at])) + 0.5) / len(self.values)
+        )
+        centre, sd = self.points.mean(axis=0), self.points.std(axis=0)
+        correlations = scores @ (self.points - centre) / sd / len(scores)
+        # Far along a line, even a slight error in its direction would leave the mass.
+        correlations[~(np.abs(correlations) > 0.2 * np.nanmax(np.abs(correlations)))] = 0
+        through = self.points[self.rng.integers(len(self.points), size=count)]
+        places = (through - centre) / sd @ correlations / (correlations @ correlations)
+        own = np.arcsinh(places)[:, None]
+        u = own % STEP + STEP * np.arange(-POINTS_A_SIDE, POINTS_A_SIDE)
+        moves = (np.sinh(u) - places[:, None])[..., None] * (correlations * sd)
+        points = (through[:, None] + moves).reshape(-1, len(sd))
+        heights = self.evaluate(points)[0].reshape(u.shape) + np.log(np.cosh(u))
+        log_weights = special.log_softmax(heights, axis=1).ravel() - np.log(count)
+        terms, reached = np.full(u.size, -np.inf), log_weights > -1500
+        if not reached.any():
+            return 0.0, 0.0
+        terms[reached] = self._log_terms(points[reached], log_weights[reached], slice(at, at + 1))[
+            :, 0
+        ]
+        if _are_still_rising(terms.reshape(u.shape), np.isfinite(heights)):
+            return np.inf, 0.0
+        total, share = _total_and_share(np.exp(terms)[:, None], np.exp(log_weights))
+        return float(total[0]), float(share[0])
+
+
+def _are_still_rising(log_terms: Array, is_finite: Array) -> bool:
+    """Whether the lines' last points before overflow carry the sum, as with no variance."""
+    rows = np.arange(len(log_terms))
+    first, last = is_finite.argmax(axis=1), -1 - is_finite[:, ::-1].argmax(axis=1)
+    at_ends = special.logsumexp([log_terms[rows, first], log_terms[rows, last]])
+    return bool(at_ends > max(special.logsumexp(log_terms), 0) + np.log(0.02))
+
+
+def _total_and_share(terms: Array, weights: Array) -> tuple[Array, Array]:
+    """Each column's sum, and the mass that would give it from the terms' typical distance."""
+    total = terms.sum(axis=0)
+    squares = np.sum(terms * (terms / np.maximum(weights, 1e-300)[:, None]), axis=0)
+    return total, np.nan_to_num(total**2 / squares)

@@ -1,0 +1,120 @@
+"""Running nutpie's chains, each from its own start and in its own whitened coordinates."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayescheck.clock import check_time
+from bayescheck.core.arrays import Array
+from bayescheck.methods.gaussian import Gaussian
+from bayescheck.methods.search import initial_region
+from bayescheck.methods.workspace import Workspace
+from bayescheck.progress import progress
+
+type Start = Callable[[np.random.Generator], Array]
+"""It is asked again wherever the density is not finite."""
+
+ARVIZ_NAMES = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+    "maxdepth_reached": "reached_max_treedepth",
+}
+
+
+@dataclass(frozen=True)
+class Chain:
+    start: Start
+    whitening: Gaussian
+
+
+def blind_start(workspace: Workspace) -> Start:
+    """The model's initial point, jittered as `pm.sample` does, which owes the search nothing."""
+    region, fold = initial_region(workspace.fast.blueprint), workspace.terrain.symmetries.fold
+    return lambda rng: fold(region.push(rng.uniform(-1, 1, region.dimension)))
+
+
+def sample(
+    workspace: Workspace,
+    chains: Sequence[Chain],
+    rng: np.random.Generator,
+    *,
+    draws: int,
+    tune: int,
+    thin: int = 1,
+    **options: Any,
+) -> tuple[Array, dict[str, Array]]:
+    """Folded points (chains, draws, dimension), and the statistics under ArviZ's names."""
+    with workspace.setting_up():
+        import nutpie
+
+    finished = [0] * len(chains)
+
+    def count(at: int, reports: list[Any]) -> None:
+        finished[at] = reports[0].finished_draws
+
+    total = len(chains) * (tune + draws * thin)
+    with ExitStack() as running, progress("Sampling with NUTS", total) as advance:
+        samplers, traces, shown = [], [], 0
+        # nutpie tells a start nothing of its chain, so each chain has a sampler of its own.
+        for at, chain in enumerate(chains):
+            mean, factor = chain.whitening.mean, chain.whitening.factor
+            sampler = nutpie.sample(
+                workspace.fast.for_nutpie(mean, factor, partial(_whitened_start, chain)),
+                draws=draws * thin,
+                tune=tune,
+                chains=1,
+                cores=1,
+                seed=int(rng.integers(2**63)),
+                progress_bar=False,
+                progress_callback=partial(count, at),
+                return_raw_trace=True,
+                # A blocking call would swallow Ctrl-C and return the chains so far.
+                blocking=False,
+                **options,
+            )
+            samplers.append(sampler)
+            running.callback(_stop, sampler)
+        while len(traces) < len(samplers):
+            check_time()
+            advance((done := sum(finished)) - shown)
+            shown = done
+            with suppress(TimeoutError):
+                traces.append(samplers[len(traces)].wait(timeout=0.1))
+        running.pop_all()
+    z, stats = zip(*(_read(trace, tune, draws) for trace in traces), strict=True)
+    points = np.array([chain.whitening.push(own) for chain, own in zip(chains, z, strict=True)])
+    by_name = {name: np.array([own[name] for own in stats]) for name in stats[0]}
+    return workspace.terrain.symmetries.fold(points), by_name
+
+
+def _whitened_start(chain: Chain, seed: int) -> Array:
+    return chain.whitening.pull(chain.start(np.random.default_rng(seed)))
+
+
+def _stop(sampler: Any) -> None:
+    # One whose results have been taken cannot be cancelled, and need not be.
+    with suppress(ValueError, RuntimeError):
+        sampler.cancel()
+
+
+def _read(trace: Any, tune: int, draws: int) -> tuple[Array, dict[str, Array]]:
+    """Thinned to `draws`. A draw counts the steps and the faults of those that it stands for."""
+    import pyarrow as pa
+
+    positions, statistics = (pa.record_batch(part[0])[tune:] for part in trace.get_arrow_trace())
+    stats = {}
+    for column, name in ARVIZ_NAMES.items():
+        each = statistics[column].to_numpy(zero_copy_only=False).reshape(draws, -1)
+        counted = name == "n_steps" or each.dtype == bool
+        stats[name] = each.sum(axis=1).astype(each.dtype) if counted else each[:, -1]
+    z = positions["z"].flatten().to_numpy().reshape(len(positions), -1)
+    return z[len(z) // draws - 1 :: len(z) // draws], stats
