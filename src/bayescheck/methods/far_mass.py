@@ -12,6 +12,7 @@ from scipy import special
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import FarMass
+from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.proposal import HEAVY, Proposal
 from bayescheck.methods.scouting import Screen
 from bayescheck.methods.workspace import Workspace
@@ -82,16 +83,17 @@ class _Audit:
 
     def _weighed(self, screen: Screen, effort: int) -> tuple[Array, Array]:
         """The screen's draws and some around the modes, weighed as draws of their mixture."""
-        terrain = self.workspace.terrain
-        gaussians = (*(b.gaussian for b in terrain.basins), *map(terrain.main.scaled, WIDTHS))
+        terrain, drawn = self.workspace.terrain, Gaussian.of(self.points)
+        drawn = drawn if drawn.is_resolved else terrain.main
+        gaussians = (*(b.gaussian for b in terrain.basins), *map(drawn.scaled, WIDTHS))
         near = Proposal(gaussians, np.full(len(gaussians), 1 / len(gaussians)), HEAVY)
         counts = effort * len(screen.points) // 8, (effort // 4 + 1) * len(screen.points)
         more = terrain.diffuse.draw(counts[1] - len(screen.points), self.rng)
         fresh = np.vstack([near.draw(counts[0], self.rng), more])
         points = np.vstack([fresh, screen.points])
-        heights = np.concatenate([self.evaluate(fresh)[0], screen.heights]) - terrain.log_mass
+        heights = np.concatenate([self.evaluate(fresh)[0], screen.heights])
         proposed = np.log(counts)[:, None] + [near.log_density(points), terrain.diffuse(points)[0]]
-        return points, heights - np.logaddexp(*proposed)
+        return points, heights - self.workspace.log_mass - np.logaddexp(*proposed)
 
     def _along_lines(self, at: int, count: int) -> tuple[float, float]:
         """A draw's conditional expectation over a lattice of points on a line through it."""

@@ -13,7 +13,7 @@ from bayescheck.methods.gaussian import Gaussian
 AIMED_ACCEPTANCE = 0.6
 # In whitened units: a quarter of an orbit, after which a Gaussian's draw has forgotten its start.
 TRAJECTORY = 1.5
-MOST_LEAPFROGS = 10
+MOST_LEAPFROGS = 8
 POINTS_A_DENSE_DIMENSION = 6
 
 

@@ -10,7 +10,7 @@ from bayescheck.methods.diffuse import Diffuse
 from bayescheck.methods.gaussian import Gaussian
 
 STEPS = 40
-FIRST_STEP = 0.03
+FIRST_STEP, SOFTLY = 0.03, 0.03
 GROWTH, SHRINKAGE = 1.25, 0.5
 # Nothing this far below the best height, in log density, repays a closer look.
 HOPELESS = 30.0
@@ -41,16 +41,17 @@ class Screen:
         return self.points[np.union1d(*best)]
 
 
-def scout(evaluate: Evaluate, starts: Array, main: Gaussian) -> Array:
-    """Where the starts end after a short climb, the highest first.
+def scout(evaluate: Evaluate, starts: Array, promising: Array, main: Gaussian) -> Array:
+    """Where the starts end after a short climb, the highest first. The promising tread softly.
 
     The climb is Rprop: each coordinate's step grows while its gradient keeps its sign. That needs
     no line search, so all starts move in one batch; and its short first steps stay in the basin
     where they began, which a quasi-Newton step often leaves.
     """
-    z = main.pull(starts[np.isfinite(starts).all(axis=1)])
+    z = main.pull(np.vstack([starts, promising]))
     reach = np.median(np.abs(z - np.median(z, axis=0)), axis=0) + 1
     steps, earlier = np.tile(FIRST_STEP * reach, (len(z), 1)), np.zeros_like(z)
+    steps[len(starts) :] *= SOFTLY
     for _ in range(STEPS):
         signs = np.sign(main.pull_gradient(evaluate(main.push(z))[1]))
         turned = signs * earlier < 0

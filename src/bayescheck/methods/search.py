@@ -1,7 +1,7 @@
 """The search for modes, from the model's start and from draws of the prior."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,18 +48,38 @@ def survey(evaluate: Evaluate, blueprint: Blueprint, rng: np.random.Generator) -
         # A funnel has no mode and a kink no curvature, and then the given start is the better one.
         first = _settle(evaluate, [peak.gaussian, start][: 2 - peak.quadratic], rng)
 
-    draws, symmetries = np.empty((0, size)), Symmetries()
-    if blueprint.scatter is not None:
-        symmetries = find_symmetries(evaluate, first.gaussian, blueprint.simplexes, rng)
-        if peak is not None:
-            draws = _scattered(blueprint, SCOUTS * (1 + blueprint.is_arbitrary), rng)
-    terrain = Terrain((first,), Diffuse.of(draws, region, symmetries))
-    if peak is None:
+    if blueprint.scatter is None or peak is None:
+        symmetric = blueprint.scatter is not None
+        symmetries = _symmetries(evaluate, blueprint, first, rng) if symmetric else Symmetries()
+        terrain = Terrain((first,), Diffuse.of(np.empty((0, size)), region, symmetries))
+    else:
+        terrain = _search(evaluate, blueprint, _Top(peak, first), rng)
+    if peak is None or not blueprint.smooth:
         return terrain
-    if blueprint.scatter is not None:
-        search = _Search(evaluate, blueprint, symmetries, [_Top(peak, first)], rng)
-        terrain = search.run(terrain, draws)
-    return _with_funnel(evaluate, terrain, peak.height) if blueprint.smooth else terrain
+    return _with_funnel(evaluate, terrain, peak.height)
+
+
+def _search(
+    evaluate: Evaluate, blueprint: Blueprint, first: "_Top", rng: np.random.Generator
+) -> Terrain:
+    draws = _scattered(blueprint, SCOUTS * (1 + blueprint.is_arbitrary), rng)
+    symmetries = _symmetries(evaluate, blueprint, first.basin, rng)
+    search = _Search(evaluate, blueprint, symmetries, [first], rng)
+    terrain = search.run(draws)
+    if terrain.basins[0] is first.basin:
+        return terrain
+    # The first climb may have ended where two components coincide, and so could not be told apart.
+    better = _symmetries(evaluate, blueprint, terrain.basins[0], rng)
+    if better.key_sets == symmetries.key_sets:
+        return terrain
+    best = next(top for top in search.tops if top.basin is terrain.basins[0])
+    return _Search(evaluate, blueprint, better, [replace(best, visits=1)], rng).run(draws)
+
+
+def _symmetries(
+    evaluate: Evaluate, blueprint: Blueprint, basin: Basin, rng: np.random.Generator
+) -> Symmetries:
+    return find_symmetries(evaluate, basin.gaussian, blueprint.simplexes, rng)
 
 
 def _scattered(blueprint: Blueprint, count: int, rng: np.random.Generator) -> Array:
@@ -70,8 +90,7 @@ def _scattered(blueprint: Blueprint, count: int, rng: np.random.Generator) -> Ar
 @dataclass
 class _Top:
     peak: Peak
-    basin: Basin | None
-    """None for one too low to hold any mass."""
+    basin: Basin
     visits: int = 1
 
 
@@ -82,23 +101,27 @@ class _Search:
     symmetries: Symmetries
     tops: list[_Top]
     rng: np.random.Generator
-    main: Gaussian = field(init=False)
 
-    def run(self, terrain: Terrain, draws: Array) -> Terrain:
-        blueprint, self.main, screen = self.blueprint, terrain.main, None
+    @property
+    def main(self) -> Gaussian:
+        return self.tops[0].basin.gaussian
+
+    def run(self, draws: Array) -> Terrain:
+        blueprint, screen = self.blueprint, None
+        diffuse = Diffuse.of(draws, initial_region(blueprint), self.symmetries)
         is_small = self.main.dimension <= MOST_SCOUTED_DIMENSIONS
         if is_small and (blueprint.is_arbitrary or blueprint.modes is not None):
-            screen = Screen.of(self.evaluate, terrain.diffuse, blueprint.data_size, self.rng)
+            screen = Screen.of(self.evaluate, diffuse, blueprint.data_size, self.rng)
         for point in self._starts(draws, screen):
             if len(self.tops) >= MOST_MODES + RUGGED_TOPS:
                 break
             self._climb_from(point)
-        basins = _distinct([top.basin for top in self.tops if top.basin])
+        basins = _distinct([top.basin for top in self.tops])
         seldom = any(top.visits < 2 for top in self.tops if any(top.basin is b for b in basins))
         is_rugged = len(self.tops) >= RUGGED_TOPS or (seldom and len(self.tops) > 1)
         if blueprint.modes is not None:
             is_rugged = len(basins) >= RUGGED_TOPS
-        return replace(terrain, basins=basins, is_rugged=is_rugged, screen=screen)
+        return Terrain(basins, diffuse, is_rugged, screen)
 
     def _starts(self, draws: Array, screen: Screen | None) -> Iterator[Array]:
         """Known modes; scouts' finds that are apart from the tops so far; then a few raw starts."""
@@ -106,12 +129,11 @@ class _Search:
         if blueprint.modes is not None:
             yield from blueprint.modes[1:, : main.dimension]
             return
-        scouts = [] if screen is None else [screen.promising(main, SCOUTS // 2)]
-        if main.dimension <= MOST_SCOUTED_DIMENSIONS:
-            scouts += [draws] * (blueprint.data_size <= MOST_SCOUTED_NUMBERS)
-        if scouts:
+        is_small = main.dimension <= MOST_SCOUTED_DIMENSIONS
+        if is_small and blueprint.data_size <= MOST_SCOUTED_NUMBERS:
+            promising = draws[:0] if screen is None else screen.promising(main, 2 * SCOUTS)
             with np.errstate(all="ignore"):
-                ends = self.symmetries.fold(scout(self.evaluate, np.vstack(scouts), main))
+                ends = self.symmetries.fold(scout(self.evaluate, draws, promising, main))
             climbs = 0
             for end in ends:
                 # Most scouts end on a known top, which their distance from it shows at no cost.
@@ -144,9 +166,10 @@ class _Search:
             peak = climb(evaluate, main.moved(folded), rounds=4 if smooth else 1)
         usable = peak.quadratic or (not smooth and np.isfinite(peak.height))
         if usable and not self._visit(peak.gaussian.mean):
-            heaviest = max(top.basin.log_mass for top in self.tops if top.basin)
+            heaviest = max(top.basin.log_mass for top in self.tops)
             matters = _log_mass_at(peak) > heaviest - HOPELESS or not peak.quadratic
-            self.tops.append(_Top(peak, self._settle_in_place(peak) if matters else None))
+            roughly = Basin(peak.gaussian, _log_mass_at(peak), 0.0)
+            self.tops.append(_Top(peak, self._settle_in_place(peak) if matters else roughly))
 
     def _visit(self, point: Array) -> bool:
         """Count a visit to a top that no valley parts from the point, if there is one."""

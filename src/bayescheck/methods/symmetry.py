@@ -73,6 +73,10 @@ class Symmetries:
     def log_copies(self) -> float:
         return sum(symmetry.log_copies for symmetry in self.each)
 
+    @property
+    def key_sets(self) -> set[frozenset[int]]:
+        return {frozenset(symmetry.keys.tolist()) for symmetry in self.each}
+
     def fold(self, points: Array) -> Array:
         folded = points.reshape(-1, points.shape[-1]).copy()
         for symmetry in self.each:

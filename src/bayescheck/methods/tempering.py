@@ -24,7 +24,10 @@ from bayescheck.progress import progress
 RUNS, PARTICLES = 8, 500
 KEPT_WORTH = 0.5
 MOST_STAGES = 300
-MOST_SWEEPS = 6
+MOST_SWEEPS = 4
+# With more dimensions, finding a mode is less a matter of chance than of moving well, so the runs
+# carry half the particles until they meet.
+FEW_DIMENSIONS = 5
 # Moves end once the particles' log likelihoods correlate this little with their ancestors'.
 FORGOTTEN = 0.5
 MEETINGS = 8
@@ -55,15 +58,17 @@ def temper(
 ) -> Tempered:
     """`known` are modes from elsewhere, and `are_certain` says that no luck went into them."""
     movers = [Mover(path, stream) for stream in rng.spawn(runs)]
+    carried = count if len(path.diffuse.centre) <= FEW_DIMENSIONS else count // 2
     with progress("Tempering", runs + 1) as advance:
         finished = []
         for mover in movers:
-            finished.append(_run(mover, count))
+            finished.append(_run(mover, carried))
             advance()
         clouds, evidences, stages = zip(*finished, strict=True)
         alone = np.array([cloud.points for cloud in clouds])
         slopes = np.vstack([cloud.slopes for cloud in clouds])
         gaussians = [*known, *cover(alone.reshape(slopes.shape), slopes, rng)]
+        clouds = tuple(cloud[np.arange(count) * carried // count] for cloud in clouds)
         weights = _meet(clouds, movers, gaussians, rng)
     points = np.array([cloud.points for cloud in clouds])
     by_luck = _found_by_luck(alone, points, gaussians, len(known) * are_certain)

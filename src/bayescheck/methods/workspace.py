@@ -34,6 +34,7 @@ class Workspace:
     def __init__(self, target: Target, seed: int, deadline: float | None = None) -> None:
         self.target, self.seed, self.deadline = target, seed, deadline
         self.setup_seconds = 0.0
+        self._tempered_mass = -np.inf
         self.has_strays = False
         """Whether any chain has settled away from the rest. No later method may forget that."""
 
@@ -89,7 +90,14 @@ class Workspace:
         terrain = self.terrain
         path = Path(terrain.symmetries.restrict(self.fast), terrain.diffuse)
         known, scanned = [b.gaussian for b in terrain.basins], self.fast.blueprint.modes is not None
-        return temper(path, runs, particles, known, rng, are_certain=scanned)
+        tempered = temper(path, runs, particles, known, rng, are_certain=scanned)
+        self._tempered_mass = tempered.log_evidence - terrain.symmetries.log_copies
+        return tempered
+
+    @property
+    def log_mass(self) -> float:
+        """Of the symmetries' domain, by the search, or by tempering if that has found more."""
+        return max(self.terrain.log_mass, self._tempered_mass)
 
     def coverage(self, points: Array) -> tuple[Verdict, ...]:
         """Whether chains, in the fast coordinates, went wherever the terrain shows mass."""
