@@ -40,7 +40,7 @@ def judge_spreads(estimate: Estimate, layout: Layout) -> Spreads:
     growth, share = np.ones((2, len(columns)))
     if estimate.far_mass is not None:
         growth, share = estimate.far_mass.growth[columns], estimate.far_mass.share[columns]
-    errors = _sd_errors(values)
+    errors = _sd_errors(values) if estimate.sd_errors is None else estimate.sd_errors[columns]
     doubtful = np.flatnonzero((errors > TRUSTED_SD_ERROR) | (growth > TRUSTED_GROWTH))
     # A ratio, say, has no sd to get right, and that is no fault of the method's.
     unbounded = [at for at in doubtful if np.isinf(growth[at]) or _has_no_variance(values[..., at])]

@@ -51,6 +51,8 @@ class Blueprint:
     """Stand-ins for NUTS alone, which may change the gradient but never the density."""
     simplexes: tuple[Array, ...] = ()
     """The places of each simplex's coordinates: its centred logs, all but the last."""
+    prior: Callable[[int, np.random.Generator], Array] | None = None
+    """Draws of the prior, where `scatter` gives better starts for a search than those."""
     modes: Array | None = None
     """Every mode that holds any mass, the best first, where an exhaustive scan has found them."""
 

@@ -48,6 +48,8 @@ class Estimate:
     folded: Array | None = None
     """Of a symmetric posterior: `values` under one labelling and sign, on which checks are made."""
     far_mass: FarMass | None = None
+    sd_errors: Array | None = None
+    """Each column's, as a fraction, where the method knows them better than its draws show."""
     state: object = None
     """What the method needs to go on from here."""
 

@@ -19,6 +19,8 @@ class Method(Options, ABC):
     """A way to compute a posterior, with its options. It sees a target, and never a model."""
 
     name: ClassVar[str]
+    longest: ClassVar[int] = 16
+    """The most times its draws that it is asked for. More would slow all that reads them."""
 
     @abstractmethod
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:

@@ -17,7 +17,7 @@ from bayescheck.methods.workspace import Workspace
 # Tempering takes about half a million gradients, so unasked it is for small problems. A declared
 # model's numbers are summaries, on which it does more work than a user's model does on its rows.
 MOST_TEMPERED_DIMENSIONS = 50
-MOST_TEMPERED_NUMBERS = {True: 20_000, False: 5000}
+MOST_TEMPERED_NUMBERS = {True: 20_000, False: 10_000}
 BLIND_CHAINS, BLIND_DRAWS = 2, 20
 # A chain that has not arrived after the first is given the second.
 BLIND_TUNING = (60, 500)

@@ -103,17 +103,20 @@ class Importance(Method):
             count = int(self.draws * min(batches + 0.5, MOST_BATCHES))
             sample += _Pool.of(density, proposal, count, rng)
         weights = sample.weights
-        chosen = resampled(weights.shares, self.draws, rng)
+        # In order of their distance, far draws are kept in their due number, with no noise.
+        order = np.argsort(np.square(terrain.main.pull(sample.points)).sum(axis=1))
+        chosen = order[resampled(weights.shares[order], self.draws, rng)]
         distinct = self.draws**2 / np.sum(np.bincount(chosen) ** 2.0)
-        points, error = sample.points[rng.permutation(chosen)], sample.moment_error
+        points = sample.points[rng.permutation(chosen)]
         estimate = estimate_from(workspace, "weighted", points[None], rng)
         if len(proposal.gaussians) > 1:
-            shown = workspace.target.layout.continuous_columns
-            proposed, kept = workspace.fast.values(sample.points, rng), estimate.invariant.draws
-            error = max(error, _resampling_error(proposed[:, shown], weights, kept[:, shown]))
+            proposed = workspace.fast.values(sample.points, rng)
+            errors = _sd_errors(proposed, weights, estimate.invariant.draws)
+            estimate = replace(estimate, sd_errors=errors)
         diagnostics = weights.diagnostics | {
             "ess_bulk_min": float(min(weights.ess, distinct)),
-            "moment_error": error,
+            "moment_error": sample.moment_error,
+            "gradients_per_draw": len(sample.points) / self.draws,
         }
         if workspace.target.description.proper:
             diagnostics |= {
@@ -156,12 +159,15 @@ class Importance(Method):
         return pool, best.batches[0][0]
 
 
-def _resampling_error(proposed: Array, weights: Weights, kept: Array) -> float:
+def _sd_errors(proposed: Array, weights: Weights, kept: Array) -> Array:
     """A far mode worth a draw or so can set an sd, yet gets a whole draw or none.
 
-    The gap between the two sds is known, not estimated, so it counts as three standard errors.
+    To that known gap between the two sds is added the weighted one's Monte Carlo error.
     """
     usable = np.isfinite(proposed).all(axis=1) & (weights.shares > 1e-100)
-    sd = Gaussian.of(proposed[usable], weights.shares[usable], dense=False).sd
-    varies = sd > 1e-9 * np.abs(kept).max(axis=0)
-    return float(np.abs(kept.std(axis=0)[varies] / sd[varies] - 1).max(initial=0)) / 3
+    shares = weights.shares[usable]
+    weighted = Gaussian.of(proposed[usable], shares, dense=False)
+    sd = np.where(weighted.sd > 1e-9 * np.abs(kept).max(axis=0), weighted.sd, np.inf)
+    squares = np.square((proposed[usable] - weighted.mean) / sd)
+    noise = np.sqrt(shares**2 @ np.square(squares - 1)) / 2
+    return np.hypot(noise, (kept.std(axis=0) - weighted.sd) / sd)

@@ -77,6 +77,7 @@ class NUTS(Method):
     """The No-U-Turn sampler. Options left unset adapt to the posterior."""
 
     name: ClassVar[str] = "nuts"
+    longest: ClassVar[int] = 64
     draws: int = Field(default=1000, ge=10, le=MOST_DRAWS)
     """For each chain."""
     chains: int = Field(default=4, ge=1, le=64)

@@ -11,12 +11,13 @@ from bayescheck.core.layout import Layout
 from bayescheck.errors import listing
 from bayescheck.methods.far_mass import far_mass
 from bayescheck.methods.symmetry import Relabelling, Symmetry
+from bayescheck.methods.symmetry_search import MOST_LABELS
 from bayescheck.methods.workspace import Workspace
 
 if TYPE_CHECKING:
     from bayescheck.density import Density
 
-MOST_QUOTED = 6
+MOST_QUOTED = 8
 
 
 def estimate_from(
@@ -62,8 +63,13 @@ def _note(
     moved = [v for v in layout.variables if v.reported and changes[layout.slices[v.name]].any()]
     if not moved:
         return None
-    shortest_first = sorted((v for v in moved if not v.discrete), key=lambda v: v.size)
-    columns = [at for v in shortest_first for at in range(layout.size)[layout.slices[v.name]]]
+    # What tells the copies apart most clearly is quoted, from short variables before long ones.
+    clarity = np.ptp(values, axis=0) / (folded[:, : len(changes)].std(axis=0) + 1e-300)
+    quotable = sorted(
+        (v for v in moved if not v.discrete),
+        key=lambda v: (v.size > MOST_LABELS, -clarity[layout.slices[v.name]].max()),
+    )
+    columns = [at for v in quotable for at in range(layout.size)[layout.slices[v.name]]]
     quoted = ", ".join(
         f"{layout.labels[at]} = {folded[:, at].mean():.3g} ± {folded[:, at].std():.2g}"
         for at in [at for at in columns if changes[at]][:MOST_QUOTED]

@@ -25,6 +25,8 @@ SCOUTS = 64
 MOST_SCOUTED_DIMENSIONS, MOST_SCOUTED_NUMBERS = 30, 20_000
 # A mode whose mass, times 1 + its squared distance in sds, is below this moves no moment much.
 NEGLIGIBLE = 0.002
+# In sds: no tail of a mode reaches this far.
+FAR = 12.0
 # A climb from the centre of the mass that gains this much log density has found a funnel's neck.
 FUNNEL_RISE = 10.0
 
@@ -83,7 +85,11 @@ def _symmetries(
 
 
 def _scattered(blueprint: Blueprint, count: int, rng: np.random.Generator) -> Array:
-    draws = blueprint.other_starts(count, rng)[:, : len(blueprint.start) - blueprint.conditional]
+    return _usable(blueprint.other_starts(count, rng), blueprint)
+
+
+def _usable(draws: Array, blueprint: Blueprint) -> Array:
+    draws = draws[:, : len(blueprint.start) - blueprint.conditional]
     return draws[np.isfinite(draws).all(axis=1)]
 
 
@@ -108,7 +114,10 @@ class _Search:
 
     def run(self, draws: Array) -> Terrain:
         blueprint, screen = self.blueprint, None
-        diffuse = Diffuse.of(draws, initial_region(blueprint), self.symmetries)
+        wide = draws
+        if blueprint.prior is not None:
+            wide = _usable(blueprint.prior(2 * SCOUTS, self.rng), blueprint)
+        diffuse = Diffuse.of(wide, initial_region(blueprint), self.symmetries)
         is_small = self.main.dimension <= MOST_SCOUTED_DIMENSIONS
         if is_small and (blueprint.is_arbitrary or blueprint.modes is not None):
             screen = Screen.of(self.evaluate, diffuse, blueprint.data_size, self.rng)
@@ -120,7 +129,7 @@ class _Search:
         seldom = any(top.visits < 2 for top in self.tops if any(top.basin is b for b in basins))
         is_rugged = len(self.tops) >= RUGGED_TOPS or (seldom and len(self.tops) > 1)
         if blueprint.modes is not None:
-            is_rugged = len(basins) >= RUGGED_TOPS
+            is_rugged = len(basins) > MOST_MODES or _has_a_plateau(basins, diffuse, screen)
         return Terrain(basins, diffuse, is_rugged, screen)
 
     def _starts(self, draws: Array, screen: Screen | None) -> Iterator[Array]:
@@ -188,6 +197,16 @@ class _Search:
         if not peak.quadratic or np.argmin(gaps) == 0:
             return basin
         return Basin(at_peak, _log_mass_at(peak), basin.misfit)
+
+
+def _has_a_plateau(basins: tuple[Basin, ...], diffuse: Diffuse, screen: Screen | None) -> bool:
+    """Whether mass lies far from every mode, as when a faint cycle could have any period."""
+    if screen is None:
+        return False
+    squares = np.min([np.square(b.gaussian.pull(screen.points)).sum(axis=1) for b in basins], 0)
+    log_weights = screen.heights - diffuse(screen.points)[0] - np.log(len(screen.points))
+    far = np.logaddexp.reduce(log_weights[squares > FAR**2], initial=-np.inf)
+    return bool(far > basins[0].log_mass + np.log(NEGLIGIBLE))
 
 
 def _log_mass_at(peak: Peak) -> float:

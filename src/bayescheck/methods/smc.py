@@ -79,5 +79,8 @@ class AffordableSMC(SMC):
 class SMCForModes(AffordableSMC):
     """For `auto`, ahead of cheaper methods, which are as good where there is one mode."""
 
+    def with_more_draws(self, times: int) -> None:
+        """Those methods may do better at less cost, now that they can be checked against it."""
+
     def _is_wanted(self, workspace: Workspace) -> bool:
         return may_hide_modes(workspace)

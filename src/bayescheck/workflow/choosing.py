@@ -41,8 +41,7 @@ class Auto(Options):
             rate = max(LAST_ACCEPTANCE, 1 - (1 - (chains.diagnostics["target_accept"] or 0)) / 5)
             if chains.sample_stats["diverging"].any() or chains.values.shape[1] <= NUTS().draws:
                 yield NUTS(**({"tune": LAST_TUNING, "target_accept": rate} | nuts)).after(chains)
-        if SMC.name not in so_far:
-            yield AffordableSMC(**smc)
+        yield AffordableSMC(**smc)
 
 
 type Choice = Method | Auto

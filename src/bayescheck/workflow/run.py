@@ -115,7 +115,7 @@ class Run:
         gradients = (estimate.diagnostics.get("gradients_per_draw") or np.inf) * len(estimate.draws)
         cost = density.blueprint.data_size + COST_OF_A_COORDINATE * density.dimension
         room = times * min(MOST_GRADIENTS, MOST_WORK / cost) / gradients
-        room = min(room, MOST_UNTHINNED / (4000 * density.dimension))
+        room = min(room, attempt.method.longest, MOST_UNTHINNED / (4000 * density.dimension))
         # Among many quantities, one R-hat passes 1.01 by chance, so one longer run is always due.
         room = max(room, self._longer * (attempt.verdict == "caution"))
         lengths = [length for length in (self._longer, *LENGTHS) if times < length <= room]

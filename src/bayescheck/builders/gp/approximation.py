@@ -15,7 +15,7 @@ from bayescheck.builders.gp.marginal import Marginal
 from bayescheck.builders.gp.observations import Observations, evenly, in_unit_box
 from bayescheck.builders.gp.process import Process
 from bayescheck.builders.gp.residuals import finer_starts
-from bayescheck.builders.gp.search import Mode, find_modes
+from bayescheck.builders.gp.search import NEGLIGIBLE, Mode, find_modes
 from bayescheck.core.arrays import Array
 
 # The aim is met under an envelope that is about twice as demanding as the posterior.
@@ -135,7 +135,7 @@ def _of_modes(process: Process, modes: list[Mode]) -> Envelope:
     larger = np.isin(process.hyper, process.positions("amplitude"))
     periods = np.isin(process.hyper, process.positions("period"))
     free, weights = [], []
-    for mode in modes:
+    for mode in (mode for mode in modes if mode.height > modes[0].height - NEGLIGIBLE):
         share = max(np.exp(mode.height - modes[0].height), 0.01)
         for at, (sds, weight) in enumerate(TAIL.items()):
             move = 0.5 * larger - sds * shorter + (-1) ** at * abs(sds) * periods

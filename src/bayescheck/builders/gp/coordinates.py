@@ -7,9 +7,10 @@ from math import log, pi
 import numpy as np
 
 from bayescheck.builders.gp import graphs
-from bayescheck.builders.gp.approximation import Plan
+from bayescheck.builders.gp.approximation import PILOT, Plan
 from bayescheck.builders.gp.marginal import Marginal
-from bayescheck.builders.gp.search import Surface, dispersed_starts, steps_at
+from bayescheck.builders.gp.periods import scan_periods
+from bayescheck.builders.gp.search import Surface, dispersed_starts, learned_periods, steps_at
 from bayescheck.builders.latent import LatentGaussian
 from bayescheck.builders.tape import pymc_keywords, scalar_forms
 from bayescheck.core.arrays import Array
@@ -48,7 +49,7 @@ def plain_blueprint(plan: Plan, report: Report) -> Blueprint:
     start, spread = blueprint.start.copy(), np.array(blueprint.spread)
     if process.gaussian_intercept:
         start[-width], spread[-width] = process.guesses[0], process.unit
-    return replace(blueprint, start=start, spread=spread, scatter=None)
+    return replace(blueprint, start=start, spread=spread, scatter=None, modes=None)
 
 
 def fast_blueprint(plan: Plan, report: Report) -> Blueprint | None:
@@ -168,12 +169,11 @@ def _blueprint(
             scalars[:, 0] = outputs[:, hyper]
         return report(scalars, outputs[:, hyper + width :])
 
-    def scatter(count: int, rng: np.random.Generator) -> Array:
-        free = _other_starts(plan, count, rng)
+    def place(free: Array) -> Array:
         return np.hstack([free, np.zeros((len(free), width))])
 
     family, intercept = plan.marginal.seen.family.name, process.intercept.name if inside else None
-    return Blueprint(
+    blueprint = Blueprint(
         graph,
         graphs.Structure(process.kernel, scalar_forms(on_tape), family, intercept),
         arrays
@@ -183,9 +183,9 @@ def _blueprint(
         hyper + width + basis.size,
         finish,
         np.concatenate([plan.modes[0].sds, np.ones(width)]),
-        scatter if hyper else None,
         without_rows=lean,
     )
+    return _with_starts(blueprint, plan, place)
 
 
 def _noiseless(plan: Plan, report: Report) -> Blueprint:
@@ -202,11 +202,10 @@ def _noiseless(plan: Plan, report: Report) -> Blueprint:
             scalars[:, 0] = outputs[:, 0]
         return report(scalars, np.tile(values, (len(outputs), 1)))
 
-    def scatter(count: int, rng: np.random.Generator) -> Array:
-        free = _other_starts(plan, count, rng)
+    def place(free: Array) -> Array:
         return np.hstack([np.full((len(free), int(inside)), level), free])
 
-    return Blueprint(
+    blueprint = Blueprint(
         graphs.noiseless_graph,
         graphs.Structure(process.kernel, scalar_forms(process.scalars), "normal", None),
         {"priors": graphs.prior_numbers(process.scalars)}
@@ -216,8 +215,35 @@ def _noiseless(plan: Plan, report: Report) -> Blueprint:
         len(process.unknown),
         finish,
         np.concatenate([[variance**0.5] if inside else [], plan.modes[0].sds]),
-        scatter if process.hyper else None,
     )
+    return _with_starts(blueprint, plan, place)
+
+
+def _with_starts(blueprint: Blueprint, plan: Plan, place: Callable[[Array], Array]) -> Blueprint:
+    """`place` makes whole points of hyperparameters."""
+    process, seen = plan.marginal.process, plan.marginal.seen
+    if not process.hyper:
+        return blueprint
+    periods = learned_periods(process)
+    # On more points than the pilot's, the modes were sought among some of them only.
+    is_scanned = len(periods) == 1 and len(seen.points) <= PILOT
+    is_scanned = is_scanned and scan_periods(process, seen, *periods).is_exhaustive
+    return replace(
+        blueprint,
+        scatter=lambda count, rng: place(_other_starts(plan, count, rng)),
+        prior=lambda count, rng: place(_prior_draws(plan, count, rng)),
+        modes=place(np.array([mode.free for mode in plan.modes])) if is_scanned else None,
+    )
+
+
+def _prior_draws(plan: Plan, count: int, rng: np.random.Generator) -> Array:
+    """Under a flat prior, which has no draws, a hyperparameter stays near its mode."""
+    process = plan.marginal.process
+    free = plan.modes[0].free + rng.normal(0, 2, (count, len(process.hyper)))
+    for column, at in enumerate(process.hyper):
+        if not (scalar := process.scalars[at]).prior.is_flat:
+            free[:, column] = scalar.unconstrain(scalar.draw(count, rng))
+    return free
 
 
 def _other_starts(plan: Plan, count: int, rng: np.random.Generator) -> Array:
@@ -225,4 +251,8 @@ def _other_starts(plan: Plan, count: int, rng: np.random.Generator) -> Array:
     process, seen = plan.marginal.process, plan.marginal.seen
     fresh = rng.permutation(dispersed_starts(process, seen))[: count // 4]
     fresh += 0.5 * steps_at(process, seen, fresh[0]) * rng.standard_normal(fresh.shape)
+    for at in learned_periods(process):
+        if len(periods := scan_periods(process, seen, at).periods):
+            tried = [process.scalars[at].start(period) for period in periods]
+            fresh[:, process.hyper.index(at)] = np.resize(tried, len(fresh))
     return np.vstack([*(mode.free for mode in plan.modes[1:]), *fresh])[:count]

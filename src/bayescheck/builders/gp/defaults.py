@@ -47,6 +47,13 @@ class Input:
     def spacing(self) -> float:
         return min(self.range, float(np.median(np.diff(self.values, append=np.inf)[:-1])))
 
+    @property
+    def is_even(self) -> bool:
+        """Whether the values lie on a grid, with gaps or not, as nearly as months do."""
+        steps = np.diff(self.values) / self.spacing
+        whole = np.maximum(steps.round(), 1)
+        return bool(whole.sum() > 4 and (np.abs(steps - whole) < 0.11).all())
+
 
 def settle_process(
     stated: Mapping[str, Prior],
@@ -213,6 +220,10 @@ def _default(
         return make_prior("HalfNormal", width / _linear_size(slot, kernel, inputs))
     along, component = inputs[slot.input], kernel.components[slot.owner]
     if slot.name == "period":
+        if along.is_even:
+            # On a grid, each period below two steps fits exactly as well as one above.
+            width = along.range / ONE_PERCENT
+            return make_prior("TruncatedNormal", 0, width, lower=2 * along.spacing)
         return _between(
             min(along.range / 8, max(4 * along.spacing, along.range / 200)), along.range
         )

@@ -8,6 +8,7 @@ from scipy import optimize
 
 from bayescheck.builders.gp.marginal import Marginal, Pseudo
 from bayescheck.builders.gp.observations import Observations
+from bayescheck.builders.gp.periods import scan_periods
 from bayescheck.builders.gp.process import Process
 from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array, Json
@@ -19,7 +20,9 @@ NEGLIGIBLE = 8.0
 # In steps: the differences for a gradient and for a curvature.
 NUDGE, STRIDE = 1e-5, 0.03
 WIDEST = 1.5
-PERIODOGRAM_POINTS = 1000
+# Another period may lie a thousand sds away, and so set the sd with a millionth of the mass.
+NEGLIGIBLE_PERIOD = 22.0
+SHAPES_A_PERIOD, HOPELESS_START = 8, 35.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +69,15 @@ def find_modes(marginal: Marginal, starts: Array | None = None) -> list[Mode]:
         starts = dispersed_starts(process, marginal.seen)
         heights = surface(starts)
         starts = starts[_promising(starts, heights, steps_at(process, marginal.seen, starts[0]))]
+        if learned_periods(process):
+            starts = np.vstack([scanned_starts(marginal, surface), starts])
+    negligible = NEGLIGIBLE_PERIOD if learned_periods(process) else NEGLIGIBLE
     modes: list[Mode] = []
     for start in starts:
         steps = steps_at(process, marginal.seen, start)
         free, height = _climb(surface, start, steps, modes)
         is_new = not any(_is_near(free, mode) and height < mode.height + 0.5 for mode in modes)
-        if is_new and height > max((m.height for m in modes), default=-np.inf) - NEGLIGIBLE:
+        if is_new and height > max((m.height for m in modes), default=-np.inf) - negligible:
             modes.append(Mode(free, _widths(surface, free, steps), height))
     if not modes:
         raise InputError(
@@ -79,7 +85,7 @@ def find_modes(marginal: Marginal, starts: Array | None = None) -> list[Mode]:
             "Check that the priors suit the units of the table."
         )
     modes.sort(key=lambda mode: -mode.height)
-    return [mode for mode in modes if mode.height > modes[0].height - NEGLIGIBLE]
+    return [mode for mode in modes if mode.height > modes[0].height - negligible]
 
 
 def dispersed_starts(process: Process, seen: Observations) -> Array:
@@ -100,13 +106,33 @@ def dispersed_starts(process: Process, seen: Observations) -> Array:
         scalars[lengths] *= np.exp(rng.normal(-0.3, 1.3, len(lengths)))
         scalars[amplitudes + noise] *= np.exp(rng.uniform(-3, 0.5, len(amplitudes + noise)))
         starts.append(scalars)
-    table = np.array(starts)
-    for at in process.positions("period"):
-        if at in process.hyper:
-            periods = _strongest_periods(seen, process.kernel.slots[at - 1].input)
-            table = np.repeat(table, 1 + len(periods), axis=0)[: 40 * len(starts)]
-            table[:, at] = np.resize([process.resting[at], *periods], len(table))
-    return np.array([process.unconstrain(scalars) for scalars in table])
+    return np.array([process.unconstrain(scalars) for scalars in starts])
+
+
+def learned_periods(process: Process) -> list[int]:
+    return [at for at in process.positions("period") if at in process.hyper]
+
+
+def scanned_starts(marginal: Marginal, surface: Surface) -> Array:
+    """The best start at each peak of each learned period's scan, the highest first."""
+    process, seen = marginal.process, marginal.seen
+    shapes = dispersed_starts(process, seen)
+    best, found = shapes[np.argmax(surface(shapes))], []
+    for at in learned_periods(process):
+        column, tried = process.hyper.index(at), []
+        for period in scan_periods(process, seen, at).periods:
+            # The best without a period takes the cycle for noise, so the guesses are tried too.
+            starts = np.vstack([best, shapes[:SHAPES_A_PERIOD]])
+            starts[:, column] = process.scalars[at].start(period)
+            heights = surface(starts)
+            tried.append((heights.max(), starts[np.argmax(heights)]))
+        # A second period is sought beside the best of the first.
+        best = max(tried, key=lambda pair: pair[0], default=(0, best))[1]
+        shapes[:, column] = best[column]
+        found += tried
+    found.sort(key=lambda pair: -pair[0])
+    kept = [start for height, start in found if height > found[0][0] - HOPELESS_START]
+    return np.reshape(kept, (len(kept), len(process.hyper)))
 
 
 def steps_at(process: Process, seen: Observations, free: Array) -> Array:
@@ -118,25 +144,6 @@ def steps_at(process: Process, seen: Observations, free: Array) -> Array:
         span = np.ptp(seen.points[:, process.kernel.slots[at - 1].input])
         steps[at] = scalars[at] / max(4 * span, 4 * scalars[at])
     return steps[process.hyper]
-
-
-def _strongest_periods(seen: Observations, along: int) -> list[float]:
-    """The highest peaks of the periodogram about a trend, and their doubles."""
-    from scipy import signal
-
-    kept = np.unique(np.random.default_rng(0).permutation(len(seen.points))[:PERIODOGRAM_POINTS])
-    x, y = seen.points[kept, along], seen.means[kept]
-    distinct = len(np.unique(seen.points[:, along]))
-    if len(np.unique(x)) < 6:
-        return []
-    span = np.ptp(x)
-    x = (x - x.min()) / span
-    wiggles = y - np.polynomial.Polynomial.fit(x, y, 1 + (len(x) > 30))(x)
-    cycles = np.arange(1, min(distinct / 2, 1000), 0.125)
-    power = signal.lombscargle(x, wiggles, 2 * np.pi * cycles)
-    peaks, _ = signal.find_peaks(power)
-    best = cycles[peaks[np.argsort(-power[peaks])[:2]]]
-    return [float(multiple * span / count) for count in best for multiple in (1, 2)]
 
 
 def _promising(starts: Array, heights: Array, steps: Array) -> list[int]:

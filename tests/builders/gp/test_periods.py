@@ -1,0 +1,61 @@
+"""A learned period, against a grid that shares no code with the library."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import bayescheck as bc
+
+PERIODS = np.exp(np.linspace(np.log(1.5), np.log(200), 30_000))
+GIVEN = {"lengthscale": 1.0, "amplitude": 1.0, "sigma": 0.25, "intercept": 0.0}
+
+
+def uneven_cycle(seed):
+    rng = np.random.default_rng(seed)
+    x, period = np.sort(rng.uniform(0, 100, 30)), rng.uniform(2.5, 9)
+    angle = 2 * np.pi * x / period
+    y = rng.normal(np.sin(angle) + 0.5 * np.sin(2 * angle + 1), 0.25)
+    return pd.DataFrame({"x": x, "y": y}), period
+
+
+def on_a_grid(table):
+    """The period's mean and sd, with the other hyperparameters given."""
+    lags, y = np.subtract.outer(*[table["x"].to_numpy()] * 2), table["y"].to_numpy()
+    heights = stats.norm.logpdf(np.log(PERIODS), np.log(20), 0.6)
+    for at in np.array_split(np.arange(len(PERIODS)), 30):
+        covariance = np.exp(-2 * np.sin(np.pi * lags / PERIODS[at, None, None]) ** 2)
+        covariance += 0.25**2 * np.eye(len(y))
+        heights[at] -= (np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, y) @ y) / 2
+    shares = special.softmax(heights)
+    return shares @ PERIODS, np.sqrt(shares @ (PERIODS - shares @ PERIODS) ** 2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_exact_gives_the_period_of_a_grid(seed):
+    table, _ = uneven_cycle(seed)
+    priors = GIVEN | {"period": bc.LogNormal(np.log(20), 0.6)}
+    fit = bc.fit(bc.GP("y ~ x", kernel="periodic", priors=priors), table, "exact", seed=0)
+    mean, sd = on_a_grid(table)
+    assert fit.summary().loc["period", "mean"] == pytest.approx(mean, abs=0.02 * sd)
+    assert fit.summary().loc["period", "sd"] == pytest.approx(sd, rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_search_finds_a_short_period_of_uneven_points(seed):
+    table, period = uneven_cycle(seed)
+    plan = bc.GP("y ~ x", kernel="periodic").bind(table).plan
+    found = plan.centre[plan.marginal.process.positions("period")].item()
+    # The default prior favours long periods, and a multiple fits too.
+    assert found / period == pytest.approx(round(found / period), rel=0.01)
+    others = plan.marginal.process.constrain(np.array([mode.free for mode in plan.modes]))
+    assert np.abs(others[:, plan.marginal.process.positions("period")] / period - 1).min() < 0.01
+
+
+def test_evenly_spaced_inputs_give_no_aliases_by_default():
+    x = np.arange(100.0)
+    y = np.random.default_rng(0).normal(np.sin(2 * np.pi * x / 7), 0.3)
+    target = bc.GP("y ~ x", kernel="periodic").bind(pd.DataFrame({"x": x, "y": y}))
+    at = target.process.positions("period")[0]
+    assert target.process.scalars[at].prior.support[0] == 2
+    assert target.plan.centre[at] == pytest.approx(7, rel=0.01)
