@@ -4,7 +4,7 @@ from bayescheck.assess.divergence import kl_normal
 from bayescheck.builders import GP, Coin, Lasso, NaiveBayes, Regression, Ridge
 from bayescheck.core.priors import Prior, prior_maker
 from bayescheck.core.verdict import Tolerances, Verdict
-from bayescheck.errors import InputError
+from bayescheck.errors import Failed, InputError
 from bayescheck.methods import (
     ADVI,
     MAP,
@@ -68,6 +68,7 @@ __all__ = [
     "Comparison",
     "Exact",
     "Exponential",
+    "Failed",
     "Figure",
     "Fit",
     "Flat",

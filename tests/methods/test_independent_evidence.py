@@ -74,9 +74,9 @@ def test_far_mass_that_moves_no_sd_raises_no_alarm(method):
 
 def test_a_long_tail_is_right_or_not_trusted_and_one_with_no_variance_is_noted():
     with pm.Model() as model:
-        pm.LogNormal("long", 0, pm.Data("width", 1.7))
+        pm.LogNormal("skewed", 0, pm.Data("width", 1.7))
         pm.HalfCauchy("unbounded", 1)
-    fit = bc.fit(model, method="nuts", seed=1, var_names=["long"])
+    fit = bc.fit(model, method="nuts", seed=1, var_names=["skewed"])
     true_sd = np.sqrt(np.expm1(1.7**2) * np.exp(1.7**2))
     assert fit.verdict != "trusted" or abs(fit.summary()["sd"].item() / true_sd - 1) < 0.25
     fit = bc.fit(model, method="nuts", seed=1, var_names=["unbounded"])

@@ -5,9 +5,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from bayescheck.core.dense import LARGEST_DENSE, require_dense
 from bayescheck.core.estimate import Estimate
 from bayescheck.methods.approximation import AFTER_MEAN_FIELD, CANNOT_HOLD, GaussianMethod
-from bayescheck.methods.base import LARGEST_DENSE, require_dense
 from bayescheck.methods.elbo import best_start, maximise_elbo
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.workspace import Workspace
@@ -60,7 +60,7 @@ class FullRankADVI(_Variational):
     max_parameters: int = Field(default=LARGEST_DENSE, ge=1, le=LARGEST_DENSE)
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
-        dimension = workspace.plain.dimension
+        dimension = workspace.plain_dimension
         require_dense(dimension)
         require_dense(dimension, self.max_parameters, "name it among the methods to run it anyway")
         guesses = workspace.plain_guesses(dense=True)

@@ -7,11 +7,8 @@ import numpy as np
 
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.options import Options
-from bayescheck.errors import Unavailable
 from bayescheck.methods.workspace import Workspace
 
-# Even when asked for by name, a dense matrix of this side and its draws take over a gigabyte.
-LARGEST_DENSE = 2000
 MOST_DRAWS = 1_000_000
 
 
@@ -41,11 +38,3 @@ class Method(Options, ABC):
         if draws is None or "draws" in self.model_fields_set:
             return None
         return self.model_copy(update={"draws": times * draws})
-
-
-def require_dense(dimension: int, limit: int = LARGEST_DENSE, otherwise: str = "use nuts") -> None:
-    if dimension > limit:
-        raise Unavailable(
-            f"It needs a dense covariance over {dimension:,} parameters, above the limit of "
-            f"{limit:,}; {otherwise}."
-        )

@@ -9,9 +9,10 @@ from pydantic import Field
 from scipy import special
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.dense import require_dense
 from bayescheck.core.estimate import LEAST_WEIGHT_ESS, Estimate
 from bayescheck.core.verdict import Verdict
-from bayescheck.methods.base import MOST_DRAWS, Method, require_dense
+from bayescheck.methods.base import MOST_DRAWS, Method
 from bayescheck.methods.climbing import Evaluate
 from bayescheck.methods.corroboration import judge_proposal_reach
 from bayescheck.methods.gaussian import Gaussian

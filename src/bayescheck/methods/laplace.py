@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from bayescheck.core.dense import require_dense
 from bayescheck.core.estimate import Estimate
 from bayescheck.errors import Unavailable
 from bayescheck.methods.approximation import GaussianMethod
-from bayescheck.methods.base import require_dense
 from bayescheck.methods.climbing import climb
 from bayescheck.methods.workspace import Workspace
 
@@ -16,8 +16,8 @@ class LaplaceApproximation(GaussianMethod):
     name: ClassVar[str] = "laplace"
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
+        require_dense(workspace.plain_dimension)
         density = workspace.plain
-        require_dense(density.dimension)
         if not density.blueprint.smooth:
             raise Unavailable(
                 "The density has kinks, so its curvature at the mode says nothing of its width; "

@@ -62,9 +62,18 @@ class Workspace:
             return Density(blueprint)
 
     @cached_property
+    def _plain_blueprint(self) -> Blueprint:
+        return self.target.plain()
+
+    @property
+    def plain_dimension(self) -> int:
+        """Known before anything is compiled, so that a limit on it refuses quickly."""
+        return len(self._plain_blueprint.start) - self._plain_blueprint.conditional
+
+    @cached_property
     def plain(self) -> "Density":
         """Over the plain model's unconstrained variables, where approximations are defined."""
-        return self.compile(self.target.plain())
+        return self.compile(self._plain_blueprint)
 
     @cached_property
     def fast(self) -> "Density":

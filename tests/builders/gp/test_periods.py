@@ -58,4 +58,5 @@ def test_evenly_spaced_inputs_give_no_aliases_by_default():
     target = bc.GP("y ~ x", kernel="periodic").bind(pd.DataFrame({"x": x, "y": y}))
     at = target.process.positions("period")[0]
     assert target.process.scalars[at].prior.support[0] == 2
-    assert target.plan.centre[at] == pytest.approx(7, rel=0.01)
+    periods = np.array([target.process.constrain(mode.free)[at] for mode in target.plan.modes])
+    assert periods.min() > 2 and np.abs(periods / 7 - 1).min() < 0.01
