@@ -1,11 +1,7 @@
 """A blueprint compiled to machine code, once for every method, data set and process."""
 
-from bayescheck.cache_location import ensure_writable_cache
-
-ensure_writable_cache()
-
-from bayescheck.density.density import Density  # noqa: E402
-from bayescheck.density.faults import guard_compiling  # noqa: E402
+from bayescheck.density.density import Density
+from bayescheck.density.faults import guard_compiling
 
 guard_compiling()
 
