@@ -1,6 +1,7 @@
 """ArviZ's trace, rank and energy plots and diagnostics for one method's chains."""
 
 import warnings
+from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any
 
@@ -24,9 +25,11 @@ LEAST_BFMI = 0.3
 
 
 def chain_blocks(label: str, result: Result, colour: str) -> list[Block]:
-    labels = result.target.layout.labels
-    values = result.posterior.values[:, :, : len(labels)]
-    examined = _least_mixed(values)
+    # Under random labels, any chains would seem to mix. So would exact draws of what is discrete.
+    result, layout = replace(result, estimate=result.posterior.invariant), result.target.layout
+    values, columns = result.posterior.values, layout.continuous_columns
+    columns = columns if len(columns) else np.arange(len(layout.labels))
+    examined = columns[_least_mixed(values[:, :, columns])]
     mixing = Mixing.of(values[:, :, examined])
     badness = np.maximum(
         (mixing.rhat - 1) / (TRUSTED_RHAT - 1),

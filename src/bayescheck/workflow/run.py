@@ -95,6 +95,8 @@ class Run:
         if isinstance(method, Auto):
             return self._cheapest_trusted(method)
         attempt, times = self._once(method), 1
+        if method.with_more_draws(self._longer) is None:
+            return attempt
         while attempt.judgement.wants_draws and (more := self._next_length(attempt, times)):
             if (again := self._with_more_draws(attempt, method, times := more)) is None:
                 break
