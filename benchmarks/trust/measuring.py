@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -133,7 +134,9 @@ def _standard(case: Case, target: Target, rng: Rng) -> Standard:
     # A GP's predictions at its rows are among its parameters already.
     has_probes = "f" not in layout.slices
     quantities = _quantities(case, target, values, directions, has_probes)
-    kurtosis = stats.kurtosis(list(quantities.values()), axis=1, fisher=False)
+    with warnings.catch_warnings(action="ignore"):
+        # A constant, such as the sum of a simplex, has no kurtosis and is not graded.
+        kurtosis = stats.kurtosis(list(quantities.values()), axis=1, fisher=False)
     # No sd is shown for a direction, and the product grades a heavy-tailed one by quantiles.
     by_quantiles = np.isin(list(quantities), DIRECTIONS) & (kurtosis > HEAVY_KURTOSIS)
     by_quantiles |= not case.has_moments

@@ -42,6 +42,10 @@ CENTRED = {
     "walks": lambda s: pm.GaussianRandomWalk("x", 0.1, s, init_dist=start(), shape=(2, 4)),
     "AR": lambda s: pm.AR("x", [0.1, 0.5, 0.2], s, constant=True, init_dist=start(), shape=5),
     "summed steps": lambda s: pm.Normal("y", pm.Normal("x", 0, s, shape=4).cumsum(), observed=Y),
+    "summed heavy steps": lambda s: pm.Normal(
+        "y", pm.Laplace("x", 0, s, shape=4).cumsum(), observed=Y
+    ),
+    "non-centred": lambda s: pm.Normal("y", s * pm.Normal("x", shape=2)[[0, 1, 1, 1]], observed=Y),
     "sparse design": lambda s: pm.Normal(
         "y",
         pytensor.sparse.dot(sparse.csr_matrix(np.triu(PATH) * 2), pm.Normal("x", 0, s, shape=4)),
@@ -189,6 +193,13 @@ DISCRETE = {
         5,
         5,
     ),
+    "a slice": (
+        lambda s: pm.Potential(
+            "p", s * pt.as_tensor(Y)[: pm.DiscreteUniform("z", 0, 4, shape=1)[0]].sum()
+        ),
+        5,
+        5,
+    ),
     "a failed check": (
         lambda s: pm.Normal("y", s, 1 + 2 * np.array([-1, 1, 1]) * switches(3), observed=Y[1:]),
         2,
@@ -246,3 +257,13 @@ def test_what_cannot_be_summed_is_refused():
     tied = built(lambda s: pm.Normal("y", s * switches(40).sum(), observed=1.0))
     with pytest.raises(bc.InputError, match="'z' cannot be summed out: about 1e12"):
         bc.fit(tied)
+
+
+def test_a_model_that_is_random_at_a_fixed_point_is_refused():
+    batches = built(
+        lambda s: pm.Normal("y", s, observed=pm.Minibatch(Y, batch_size=3), total_size=4)
+    )
+    noisy = built(lambda s: pm.Deterministic("new", pm.Normal.dist(s)))
+    for model in batches, noisy:
+        with pytest.raises(bc.InputError, match="changes at random"):
+            bc.fit(model)

@@ -99,9 +99,9 @@ class Centring:
     def from_plain(self, points: Array, tunings: dict[Tensor, Tuning]) -> Array:
         return self._from_plain(points, self.settings(tunings))
 
-    def prior_scales(self, point: Array, rv: Tensor) -> Array:
-        """Of a variable that is not a chain, at a plain point."""
-        return self._scales[rv](point[None])[0]
+    def scales(self, points: Array, rv: Tensor) -> list[Array]:
+        """At plain points: each element's prior sd, or 1 in a chain; and what multiplies it."""
+        return np.split(self._scales[rv](points), 2, axis=1)
 
     @cached_property
     def _point(self) -> Tensor:
@@ -123,13 +123,12 @@ class Centring:
 
     @cached_property
     def _scales(self) -> dict[Tensor, Program]:
-        return {
-            rv: self.variables.program(
-                [form.scale + np.zeros(self.variables.symbols[rv].type.shape)]
-            )
-            for rv, form in self.forms.items()
-            if not isinstance(form, Chain)
-        }
+        programs = {}
+        for rv, form in self.forms.items():
+            parts = (1.0 if isinstance(form, Chain) else form.scale, getattr(form, "factor", 1.0))
+            zeros = pt.zeros(self.variables.symbols[rv].type.shape)
+            programs[rv] = self.variables.program([part + zeros for part in parts])
+        return programs
 
     def _pseudo(self, rv: Tensor, point: Tensor) -> tuple[Tensor, Pseudo]:
         at, count = list(self.forms).index(rv), len(self.noise_scales)

@@ -45,7 +45,7 @@ class Forward:
         rows = np.tile(self.variables.flatten(self.variables.initial, self.order), (count, 1))
         for rv in self._ancestors_of_the_point:
             part = rows[:, self.places[rv]]
-            if isinstance(centring.forms.get(rv), Chain):
+            if type(centring.forms.get(rv)) is Chain:
                 part[:] = rng.standard_normal(part.shape)
                 alone = centring.as_written | {rv: centring.non_centred[rv]}
                 part[:] = centring.to_plain(rows[:, :size], alone)[:, self.places[rv]]

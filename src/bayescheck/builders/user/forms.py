@@ -62,6 +62,25 @@ class Independent(Form):
         return (x - mean) / sd
 
 
+@dataclass(frozen=True)
+class Scaled(Form):
+    """A variable that was written non-centred. The pseudo-observations are of factor × variable.
+
+    Where the data are strong, that makes a funnel of its own, which centring removes.
+    """
+
+    factor: Tensor
+
+    def forward(self, z: Tensor, pseudo: Pseudo) -> tuple[Tensor, Tensor]:
+        return Independent(self.location, self.scale).forward(z, self._own(pseudo))
+
+    def backward(self, x: Tensor, pseudo: Pseudo) -> Tensor:
+        return Independent(self.location, self.scale).backward(x, self._own(pseudo))
+
+    def _own(self, pseudo: Pseudo) -> Pseudo:
+        return Pseudo(pseudo.precision * self.factor**2, pseudo.information * self.factor)
+
+
 class Rotated(Form):
     """A vector with one scale, which the data see only in combinations, as in a spline.
 
@@ -155,3 +174,14 @@ class Chain(Form):
 
     def _as_variable(self, matrix: Tensor, like: Tensor) -> Tensor:
         return pt.moveaxis(matrix.reshape(self._shape(like)), 0, self.axis)
+
+
+class Increments(Chain):
+    """The steps of a walk that was built by a cumulative sum, on which the data bear."""
+
+    def forward(self, z: Tensor, pseudo: Pseudo) -> tuple[Tensor, Tensor]:
+        walk, slopes = super().forward(z, pseudo)
+        return pt.concatenate([walk[:1], walk[1:] - walk[:-1]]), slopes
+
+    def backward(self, x: Tensor, pseudo: Pseudo) -> Tensor:
+        return super().backward(pt.specify_shape(pt.cumsum(x), x.type.shape), pseudo)

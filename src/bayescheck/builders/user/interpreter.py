@@ -76,9 +76,17 @@ def _step(node: Apply) -> Callable[..., Sequence[Any]]:
     if isinstance(node.op, Blockwise):
         # Left to itself, it would compile its core operation in C.
         node.op.prepare_node(node, None, None, "py")
+    if _is_if_else(node):
+        count = len(node.outputs)
+        return lambda condition, *branches: branches[:count] if condition else branches[count:]
     if (ufunc := _ufunc(node)) is None:
         return partial(perform, node)
     return lambda *inputs: [np.asarray(ufunc(*inputs), node.outputs[0].dtype)]
+
+
+def _is_if_else(node: Apply) -> bool:
+    # By name, since the class has moved between the versions that we support.
+    return type(node.op).__name__ == "IfElse"
 
 
 def _ufunc(node: Apply) -> Callable[..., Any] | None:
@@ -152,6 +160,9 @@ def vectorised(outputs: Sequence[Tensor], batches: Mapping[Tensor, Tensor]) -> l
     def rule(node: Apply, inputs: list[Tensor]) -> Sequence[Tensor] | None:
         if not any(_are_batched(node, inputs)):
             return None
+        if _is_if_else(node):
+            pairs = zip(node.inputs[1:], node.inputs[1 + len(node.outputs) :], strict=False)
+            return vectorised([pt.switch(node.inputs[0], *pair) for pair in pairs], batches)
         if isinstance(node.op, Shape):
             return [inputs[0].shape[1:]]
         if isinstance(node.op, Shape_i):

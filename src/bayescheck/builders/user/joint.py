@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import NullTypeGradError, disconnected_grad
 
+from bayescheck.builders.user.carry import carry
 from bayescheck.builders.user.drawing import Forward
 from bayescheck.builders.user.interpreter import substituted
 from bayescheck.builders.user.program import Program
@@ -56,8 +57,9 @@ class Joint:
 
     def rows_drawn(self, chances: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """A row for each block, by inverting its CDF at normal noise; and the noise's density."""
-        below = pt.cumsum(chances, axis=0)
-        rows = (below < below[-1] * pt.erfc(-noise / sqrt(2)) / 2).sum(axis=0)
+        # A running sum, which compiles sooner than PyTensor's own.
+        below = carry(chances, pt.ones(())) + chances
+        rows = (below < (1 - 1e-12) * pt.erfc(-noise / sqrt(2)) / 2).sum(axis=0)
         return rows, -(noise**2 + log(2 * pi)).sum() / 2
 
     def values(self, states: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import optimize
 
 from bayescheck.builders.user.centring import Centring, Tuning
-from bayescheck.builders.user.forms import Chain, Rotated
+from bayescheck.builders.user.forms import Chain, Increments, Rotated
 from bayescheck.builders.user.recognition import LARGEST_ROTATED
 from bayescheck.core.arrays import Array, Tensor
 
@@ -67,34 +67,38 @@ class Pilot:
         old, places = tunings[rv], self.centring.variables.slices[rv]
         exposed = tunings | {rv: replace(old, rewritten=0.0, prior=0.0)}
         evaluate, point = self.density(exposed), self.centring.from_plain(plain[None], exposed)[0]
+        form, basis = self.centring.forms[rv], old.basis
+        if isinstance(form, Increments):
+            evaluate, point[places] = _along_the_walk(evaluate, places), point[places].cumsum()
         curvature, slope = _secant(evaluate, point, places, self._widths[rv])
         if not (np.isfinite(curvature).all() and np.isfinite(slope).all()):
             self._widths[rv] = self._widths[rv] / 4
             return old
-        form, x, basis = self.centring.forms[rv], plain[places], old.basis
+        x, ((scales,), (factors,)) = point[places], self.centring.scales(plain[None], rv)
         precision = own = np.maximum(curvature if curvature.ndim == 1 else np.diag(curvature), 0)
-        scales = 1.0 if isinstance(form, Chain) else self.centring.prior_scales(plain, rv)
         if isinstance(form, Rotated) and rv not in self.symmetric:
             precision, basis = np.linalg.eigh(curvature)
             precision, x, slope = np.maximum(precision, 0), x @ basis, slope @ basis
         elif curvature.ndim == 2 and not isinstance(form, Chain):
-            precision = np.minimum(_marginal_precision(curvature, np.asarray(scales)), own)
+            precision = np.minimum(_marginal_precision(curvature, scales), own)
         if not local:
             # Differences as wide as the posterior see past kinks, and past a tail's flatness.
-            self._widths[rv] = 0.5 / np.sqrt(own + np.asarray(scales) ** -2.0)
-        noise = self._noise(evaluate, point, places)
-        return Tuning(1.0, 1.0, precision, precision * x + slope, noise, basis)
+            self._widths[rv] = 0.5 / np.sqrt(own + scales**-2.0)
+        # Through a factor near zero, all that was measured is rounding.
+        inverse = np.where((factors == 1) | (precision * scales**2 > 1e-6), 1 / factors, 0.0)
+        information, noise = precision * x + slope, self._noise(evaluate, point, rv)
+        return Tuning(1.0, 1.0, precision * inverse**2, information * inverse, noise, basis)
 
-    def _noise(self, evaluate: Evaluate, point: Array, places: slice) -> Array:
+    def _noise(self, evaluate: Evaluate, point: Array, rv: Tensor) -> Array:
         """Fit 1 + p·(exp(kδ) - 1) to how the variance moves with each scale, at δ = ± a step."""
-        scales = self.centring.noise_scales
+        scales, places = self.centring.noise_scales, self.centring.variables.slices[rv]
         moves = np.zeros((1 + 2 * len(scales), len(point)))
         moves[1 + np.arange(2 * len(scales)), np.repeat(scales, 2)] = [1, -1] * len(scales)
-        nudge = np.zeros_like(point)
+        centres, nudges = point + NOISE_STEP * moves, np.zeros_like(moves)
+        factors = np.abs(self.centring.scales(centres, rv)[1])
         signs = np.random.default_rng(0).choice([-1, 1], places.stop - places.start)
-        nudge[places] = FIRST_WIDTH * signs
-        centres = point + NOISE_STEP * moves
-        bends = (evaluate(centres - nudge)[1] - evaluate(centres + nudge)[1]) @ nudge
+        nudges[:, places] = FIRST_WIDTH * signs * np.nan_to_num(factors[0] / factors)
+        bends = np.vecdot(evaluate(centres - nudges)[1] - evaluate(centres + nudges)[1], nudges)
         up, down = (bends[0] / bends[1:].reshape(-1, 2) - 1).T
         power = np.log(-up / down) / NOISE_STEP
         share = up / np.expm1(power * NOISE_STEP)
@@ -113,6 +117,19 @@ class Pilot:
         return replace(tuning, precision=precision, information=information)
 
 
+def _along_the_walk(evaluate: Evaluate, places: slice) -> Evaluate:
+    """The same density, with a vector of steps replaced by their running sum."""
+
+    def of_levels(points: Array) -> tuple[Array, Array]:
+        steps = points.copy()
+        steps[:, places] = np.diff(points[:, places], prepend=0)
+        heights, gradients = evaluate(steps)
+        gradients[:, places] = -np.diff(gradients[:, places], append=0)
+        return heights, gradients
+
+    return of_levels
+
+
 def _secant(evaluate: Evaluate, point: Array, places: slice, widths: Array) -> tuple[Array, Array]:
     """Minus the Hessian, or for a long vector its diagonal, and the gradient."""
     size = len(widths)
@@ -124,7 +141,11 @@ def _secant(evaluate: Evaluate, point: Array, places: slice, widths: Array) -> t
     gradients = np.where(np.isfinite(heights)[:, None], gradients[:, places], np.nan)
     below, above = np.split(gradients[:-1], 2)
     if not whole:
-        return ((below - above) * signs).mean(axis=0) / (2 * widths), gradients[-1]
+        probed = (below - above) * signs / (2 * widths)
+        diagonal = probed.mean(axis=0)
+        # Where the elements are coupled, the probes disagree, and only their average is known.
+        is_coupled = probed.std(axis=0).mean() > np.abs(diagonal).mean() / 2
+        return np.full(size, diagonal.mean()) if is_coupled else diagonal, gradients[-1]
     curvature = (below - above) / (2 * widths[:, None])
     return (curvature + curvature.T) / 2, gradients[-1]
 

@@ -106,11 +106,17 @@ class Program:
         given = {symbol: settings[name] for name, symbol in self.settings.items()}
         if self._known is None:
             self._known = self._single.trace(given | {self.point: points[0]})
+        self._work_done += self.work * len(points)
+        if self._batched is not None and self._work_done <= WORK_OF_COMPILING:
+            # Arrays whose shape changes from point to point cannot be stacked.
+            with suppress(ValueError):
+                return self._in_numpy(points, given, *self._batched)
+        return self._compiled(points, settings)
+
+    def _in_numpy(
+        self, points: Array, given: dict[Tensor, Array], batch: Tensor, run: Interpreter
+    ) -> Array:
         work = self.work * len(points)
-        self._work_done += work
-        if self._batched is None or self._work_done > WORK_OF_COMPILING:
-            return self._compiled(points, settings)
-        batch, run = self._batched
         pieces = []
         for piece in np.array_split(points, int(min(len(points), 1 + work // WORK_A_PIECE))):
             check_time()

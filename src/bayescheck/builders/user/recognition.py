@@ -7,12 +7,23 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.timeseries import AutoRegressiveRV, EulerMaruyamaRV, RandomWalkRV
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scalar import Identity, Mul
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Dot
+from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.xtensor.vectorization import XRV
 
-from bayescheck.builders.user.forms import Chain, Correlated, Form, Independent, Rotated
+from bayescheck.builders.user.forms import (
+    Chain,
+    Correlated,
+    Form,
+    Increments,
+    Independent,
+    Rotated,
+    Scaled,
+)
 from bayescheck.builders.user.interpreter import downstream
 from bayescheck.builders.user.variables import Variables
 from bayescheck.core.arrays import Tensor
@@ -28,6 +39,11 @@ def _as_given(location: Tensor, scale: Tensor, *_: Tensor) -> tuple[Tensor, Tens
     return location, scale
 
 
+def _spread(concentration: Tensor, variance: Tensor) -> Tensor:
+    """Past 1e12, PyMC's log density is mostly rounding, and high enough to trap a chain."""
+    return pt.switch(concentration < 1e12, pt.sqrt(variance), np.nan)
+
+
 # By distribution: the transform that it must have, and the location and scale of its unconstrained
 # value. For the gamma and the beta, these are the mode and the curvature there.
 LOCATION_SCALE: dict[str, tuple[str | None, Callable[..., tuple[Any, Any]]]] = {
@@ -39,9 +55,9 @@ LOCATION_SCALE: dict[str, tuple[str | None, Callable[..., tuple[Any, Any]]]] = {
     "skewnormal": (None, _as_given),
     "t": (None, lambda _, location, scale: (location, scale)),
     "lognormal": ("log", _as_given),
-    "gamma": ("log", lambda shape, scale: (pt.log(shape * scale), shape**-0.5)),
-    "invgamma": ("log", lambda shape, scale: (pt.log(scale / shape), shape**-0.5)),
-    "beta": ("logodds", lambda a, b: (pt.log(a / b), pt.sqrt(1 / a + 1 / b))),
+    "gamma": ("log", lambda shape, scale: (pt.log(shape * scale), _spread(shape, 1 / shape))),
+    "invgamma": ("log", lambda shape, scale: (pt.log(scale / shape), _spread(shape, 1 / shape))),
+    "beta": ("logodds", lambda a, b: (pt.log(a / b), _spread(a + b, 1 / a + 1 / b))),
     "ZeroSumNormal": ("zerosum", lambda scale, _: (0.0, scale)),
     "car": (None, lambda mu, w, _, tau, __: (mu, (tau * w.sum(axis=w.ndim - 1)) ** -0.5)),
 }
@@ -50,18 +66,26 @@ MULTIVARIATE = ("multivariate_normal", "multivariate_studentt")
 
 def centred_variables(variables: Variables) -> dict[Tensor, Form]:
     """In the model's order, so that parents come first."""
-    forms = {}
+    forms, fixed = {}, {}
     for rv in variables.continuous:
+        if set(variables.parents([variables.terms[rv]])).intersection(variables.discrete):
+            continue
         if (form := _form(rv, variables)) is None:
             continue
         tensors = dict(zip(form.tensors, variables.expressed(form.tensors), strict=True))
         form = replace(form, **{k: tensors[v] for k, v in vars(form).items() if v in tensors})
         # A chain gains even at a fixed scale, since its neighbours are so correlated.
-        learned = isinstance(form, Chain) or variables.parents([form.scale])
-        if learned and not set(variables.parents([variables.terms[rv]])) & set(variables.discrete):
-            forms[rv] = _rotated_if_mixed(rv, form, variables)
+        if isinstance(form, Chain) or variables.parents([form.scale]):
+            forms[rv] = _as_the_data_see_it(rv, form, variables)
+        elif isinstance(form, Independent) and not variables.transforms(rv):
+            fixed[rv] = form
+    scales = {rv for rv in variables.continuous if variables.transforms(rv)}.difference(forms)
+    for rv, form in fixed.items():
+        factor = _factor(rv, variables)
+        if factor is not None and set() < set(variables.parents([factor])) <= scales:
+            forms[rv] = Scaled(form.location, form.scale, factor)
     largest = sorted(forms, key=variables.size, reverse=True)[:MOST_REWRITTEN]
-    return {rv: form for rv, form in forms.items() if rv in set(largest)}
+    return {rv: forms[rv] for rv in variables.continuous if rv in set(largest)}
 
 
 def _form(rv: Tensor, variables: Variables) -> Form | None:
@@ -127,16 +151,49 @@ def _chain(first: Any, step: Any, memory: Any, shape: tuple[int, ...], axis: int
     return Chain(location, scale, kept, len(shape) + axis)
 
 
-def _rotated_if_mixed(rv: Tensor, form: Form, variables: Variables) -> Form:
+def _as_the_data_see_it(rv: Tensor, form: Form, variables: Variables) -> Form:
+    """A vector that reaches the data through sums is better rewritten in terms of those."""
     symbol = variables.symbols[rv]
-    is_exchangeable = isinstance(form, Independent) and all(form.scale.type.broadcastable)
-    if not (is_exchangeable and rv.owner.op.name == "normal" and symbol.ndim == 1):
+    if not (isinstance(form, Independent) and symbol.ndim == 1 and variables.size(rv) > 1):
         return form
     others = [term for owner, term in variables.terms.items() if owner is not rv]
     reached = downstream(others, [symbol])
-    is_mixed = any(
-        isinstance(getattr(node.op, "core_op", node.op), Dot | CumOp) and node.outputs[0] in reached
+    ops = {
+        type(getattr(node.op, "core_op", node.op))
         for node in toposort(others)
-    )
-    small = 1 < variables.size(rv) <= LARGEST_ROTATED
-    return Rotated(form.location, form.scale) if is_mixed and small else form
+        if node.outputs[0] in reached
+    }
+    is_exchangeable = rv.owner.op.name == "normal" and all(form.scale.type.broadcastable)
+    if is_exchangeable and variables.size(rv) <= LARGEST_ROTATED and ops & {Dot, CumOp}:
+        return Rotated(form.location, form.scale)
+    if CumOp in ops and not variables.transforms(rv):
+        memory = pt.constant(1.0 * (np.arange(variables.size(rv)) > 0))
+        return Increments(form.location, form.scale, memory, 0)
+    return form
+
+
+def _factor(rv: Tensor, variables: Variables) -> Tensor | None:
+    """What a vector is multiplied by before any other use, as in tau * z or tau * z[group]."""
+    if isinstance(rv.owner.op, XRV) or variables.size(rv) < 2:
+        return None
+    model, factors, current, is_indexed = variables.model, [], rv, False
+    nodes = list(toposort([*model.basic_RVs, *model.potentials]))
+    while len(uses := [node for node in nodes if current in set(node.inputs)]) == 1:
+        (node,) = uses
+        if isinstance(getattr(node.op, "scalar_op", None), Mul):
+            others = [other for other in node.inputs if other is not current]
+            if not others or (is_indexed and not all(all(o.type.broadcastable) for o in others)):
+                break
+            factors += [other.squeeze() if is_indexed else other for other in others]
+        elif isinstance(node.op, AdvancedSubtensor):
+            is_indexed = True
+        elif not isinstance(getattr(node.op, "scalar_op", node.op), Identity | ViewOp):
+            # A Deterministic is a named copy, and anything else is a use.
+            break
+        current = node.outputs[0]
+    if not factors:
+        return None
+    (factor,) = variables.expressed([pt.mul(*factors, 1.0)])
+    shape, (value,) = variables.symbols[rv].type.shape, variables.at_start({rv.name: factor})
+    fits = value.ndim <= len(shape) and np.broadcast_shapes(value.shape, shape) == shape
+    return factor.astype("float64") if fits else None

@@ -26,7 +26,9 @@ def with_dense_products(outputs: Sequence[Tensor]) -> list[Tensor]:
     """
 
     def rule(node: Apply, inputs: list[Tensor]) -> list[Tensor] | None:
-        if not isinstance(node.op, Dot | StructuredDot) or sum(map(is_sparse, inputs)) != 1:
+        op = getattr(node.op, "core_op", node.op)
+        is_product = isinstance(op, Dot | StructuredDot | pt.math.Dot) and node.outputs[0].ndim < 3
+        if not is_product or sum(map(is_sparse, inputs)) != 1:
             return None
         on_left = is_sparse(inputs[0])
         matrix, dense = inputs if on_left else inputs[::-1]

@@ -6,7 +6,7 @@ joint value, so the density is evaluated once a row, however many blocks there a
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -18,7 +18,12 @@ from pytensor.scalar import Add
 from pytensor.tensor.math import Sum
 
 from bayescheck.builders.user.dependence import blocks_of
-from bayescheck.builders.user.interpreter import Interpreter, vectorised, without_checks
+from bayescheck.builders.user.interpreter import (
+    Interpreter,
+    substituted,
+    vectorised,
+    without_checks,
+)
 from bayescheck.builders.user.variables import Variables
 from bayescheck.core.arrays import Array, Tensor
 from bayescheck.errors import InputError, listing
@@ -68,6 +73,7 @@ class Summation:
     table: Array
     """(rows, elements). Past its count, a block's values repeat."""
     term_blocks: list[Array]
+    looped: bool = False
 
     @classmethod
     def of(cls, variables: Variables, rvs: Sequence[Tensor], terms: list[Tensor]) -> "Summation":
@@ -76,23 +82,33 @@ class Summation:
         # PyMC checks a whole array of parameters at once, which would tie all its elements. That
         # can be ignored if no value in the table fails a check.
         loose = without_checks(_addends(terms), ignored=True)
-        found = cls._tabulated(variables, rvs, loose, low, high)
         strict = without_checks(_addends(terms))
-        if np.array_equal(found._probed(loose), found._probed(strict), equal_nan=True):
-            return found
-        return cls._tabulated(variables, rvs, strict, low, high)
+        symbols = [variables.symbols[rv] for rv in rvs]
+
+        def tabulated(addends: list[Tensor]) -> "Summation":
+            blocks = blocks_of(addends, variables.initial, symbols)
+            return cls._tabulated(variables, rvs, *blocks, low, high)
+
+        found = tabulated(loose)
+        try:
+            agree = np.array_equal(found._probed(loose), found._probed(strict), equal_nan=True)
+        except (ValueError, TypeError, NotImplementedError):
+            # The values set an array's length, as in y[:k], so they must be tried one at a time.
+            together = [0 * blocks for blocks in found.term_blocks]
+            found = cls._tabulated(variables, rvs, 0 * found.blocks, together, low, high)
+            return replace(found, looped=True)
+        return found if agree else tabulated(strict)
 
     @classmethod
     def _tabulated(
         cls,
         variables: Variables,
         rvs: Sequence[Tensor],
-        terms: list[Tensor],
+        blocks: Array,
+        term_blocks: list[Array],
         low: Array,
         high: Array,
     ) -> "Summation":
-        symbols = [variables.symbols[rv] for rv in rvs]
-        blocks, term_blocks = blocks_of(terms, variables.initial, symbols)
         sizes = high - low + 1
         log_counts = np.bincount(blocks, np.log(sizes))
         if log_counts.max() + np.log(sum(map(len, term_blocks))) > np.log(MOST_SUMMED_TERMS):
@@ -124,6 +140,14 @@ class Summation:
 
     def _heights(self, addends: list[Tensor], table: Tensor) -> Tensor:
         rows, count = len(self.table), len(self.counts)
+        if self.looped:
+
+            def at_row(row: Tensor) -> Tensor:
+                terms = substituted(addends, self.variables.split(row, self.rvs))
+                return pt.add(pt.zeros(()), *(term.sum() for term in terms))
+
+            heights = pytensor.scan(at_row, table, return_updates=False)
+            return pt.specify_shape(heights, rows)[:, None]
         batches = {}
         for rv, at in self.variables.places(self.rvs).items():
             symbol = self.variables.symbols[rv]

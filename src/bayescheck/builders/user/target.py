@@ -12,7 +12,7 @@ from pymc.model_graph import ModelGraph
 from pymc.printing import str_for_dist
 
 from bayescheck.builders.user.centring import Centring
-from bayescheck.builders.user.interpreter import Interpreter, substituted, without_checks
+from bayescheck.builders.user.interpreter import substituted
 from bayescheck.builders.user.joint import Joint
 from bayescheck.builders.user.pilot import Pilot, Tunings
 from bayescheck.builders.user.program import Program
@@ -47,7 +47,7 @@ class UserTarget(Target):
             )
         self._joint.require_samplers()
         log_density = self._joint.log_density(self._variables.terms)[0]
-        (height,) = Interpreter(without_checks([log_density]))(self._variables.initial)
+        (height,) = self._variables.at_start({"The log density": log_density})
         if not np.isfinite(height):
             raise InputError(
                 f"The model's log density is {height} at its initial point. Check the data and "
@@ -83,7 +83,7 @@ class UserTarget(Target):
     @cached_property
     def layout(self) -> Layout:
         variables = []
-        values = Interpreter(without_checks(list(self._kept.values())))(self._variables.initial)
+        values = self._variables.at_start(self._kept)
         for name, value in zip(self._kept, values, strict=True):
             dims = self.model.named_vars_to_dims.get(name) or (None,) * value.ndim
             coords = {}

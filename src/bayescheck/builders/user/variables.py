@@ -6,16 +6,18 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import ChainedTransform
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph import clone_replace, rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 
-from bayescheck.builders.user.interpreter import Interpreter, substituted
+from bayescheck.builders.user.interpreter import Interpreter, inlined, substituted, without_checks
 from bayescheck.builders.user.program import Program
 from bayescheck.builders.user.sparse import with_dense_products
 from bayescheck.core.arrays import Array, Tensor
+from bayescheck.errors import InputError
 
 
 class Variables:
@@ -83,12 +85,36 @@ class Variables:
             replace_rvs_by_values(graphs, rvs_to_values=values, rvs_to_transforms=transforms)
         )
 
+    def at_start(self, tensors: Mapping[str, Tensor]) -> list[Array]:
+        """Their values at the initial point, which must not be random."""
+        run = Interpreter(without_checks(inlined(list(tensors.values()))))
+        first, second = (run(self.initial, np.random.default_rng(seed)) for seed in (0, 1))
+        for name, value, again in zip(tensors, first, second, strict=True):
+            if not np.array_equal(value, again, equal_nan=True):
+                raise InputError(
+                    f"{name} changes at random while the parameters stay the same, as with a "
+                    "Minibatch, a Simulator or a `.dist()` used as a value. Use all the data, and "
+                    "give every random variable a name."
+                )
+        return first
+
     def log_terms(self, *, jacobian: bool) -> dict[Tensor, Tensor]:
         """The log density of each variable and Potential, element by element."""
         owners = [*self.model.basic_RVs, *self.model.potentials]
         terms = self.model.logp(owners, jacobian=jacobian, sum=False)
         tensors = [pt.as_tensor(term, allow_xtensor_conversion=True) for term in terms]
-        return dict(zip(owners, self._lowered(tensors), strict=True))
+        lowered = dict(zip(owners, self._lowered(tensors), strict=True))
+        for rv in self.discrete:
+            # PyMC joins missing values to the observed ones, then picks the observed terms out.
+            if (
+                isinstance(rv.owner.op, PartialObservedRV)
+                and rv.owner.inputs[0].owner.op.ndim_supp == 0
+            ):
+                symbol, seen = self.symbols[rv], rv.owner.outputs[0]
+                (lowered[seen],) = substituted(
+                    [lowered[seen]], {symbol: pt.constant(self.initial[symbol])}
+                )
+        return lowered
 
     @cached_property
     def terms(self) -> dict[Tensor, Tensor]:
