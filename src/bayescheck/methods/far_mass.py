@@ -6,15 +6,17 @@ give no hint, are found by importance weights from far wider proposals.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import FarMass
+from bayescheck.methods.climbing import climb
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.proposal import HEAVY, Proposal
-from bayescheck.methods.scouting import Screen
+from bayescheck.methods.scouting import Screen, scout
 from bayescheck.methods.workspace import Workspace
 
 LONG_TAILED = 7.0
@@ -23,6 +25,8 @@ LINES, MOST_FOLLOWED = 16, 100
 # A line's points lie at sinh(u) sds, for u this far apart.
 STEP, POINTS_A_SIDE = 0.7, 19
 WIDTHS = (4.0, 16.0, 64.0)
+# Draws of the screen that add as little as this to a log variance may still lie near a mode.
+FAINTEST_HINT, SLOPES, MOST_SLIGHT_MODES = -16.0, 128, 12
 # A first look that finds this growth of an sd may rest on one lucky point, and is repeated.
 SUSPECT, CLOSER = 1.1, 8
 # A weight below this moves no sd unless there is no variance, which the lines show.
@@ -81,11 +85,27 @@ class _Audit:
         log_squares = 2 * np.log(np.abs(values - self.mean[at]) / self.sd[at])
         return np.where(beyond, log_weights[:, None] + log_squares, -np.inf)
 
-    def _weighed(self, screen: Screen, effort: int) -> tuple[Array, Array]:
-        """The screen's draws and some around the modes, weighed as draws of their mixture."""
+    @cached_property
+    def _places_to_look(self) -> tuple[Gaussian, ...]:
+        """The modes, the draws made wider, and slight modes on whose slopes the screen fell."""
         terrain, drawn = self.workspace.terrain, Gaussian.of(self.points)
         drawn = drawn if drawn.is_resolved else terrain.main
-        gaussians = (*(b.gaussian for b in terrain.basins), *map(drawn.scaled, WIDTHS))
+        known = [basin.gaussian for basin in terrain.basins]
+        assert terrain.screen is not None
+        slopes = terrain.screen.weightiest(drawn, SLOPES, self.workspace.log_mass + FAINTEST_HINT)
+        ends = scout(self.evaluate, slopes[:0], slopes, drawn) if len(slopes) else slopes
+        slight: list[Gaussian] = []
+        for end in ends:
+            is_new = all(np.linalg.norm(g.pull(end)) > 4 for g in (drawn, *known, *slight))
+            if is_new and len(slight) < MOST_SLIGHT_MODES:
+                peak = climb(self.evaluate, drawn.moved(end), rounds=3)
+                slight.append(peak.gaussian if peak.quadratic else drawn.moved(end))
+        return *known, *slight, *map(drawn.scaled, WIDTHS)
+
+    def _weighed(self, screen: Screen, effort: int) -> tuple[Array, Array]:
+        """The screen's draws and some around the modes, weighed as draws of their mixture."""
+        terrain = self.workspace.terrain
+        gaussians = self._places_to_look
         near = Proposal(gaussians, np.full(len(gaussians), 1 / len(gaussians)), HEAVY)
         counts = effort * len(screen.points) // 8, (effort // 4 + 1) * len(screen.points)
         more = terrain.diffuse.draw(counts[1] - len(screen.points), self.rng)

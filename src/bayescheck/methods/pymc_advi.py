@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
-from bayescheck.clock import check_time
+from bayescheck.clock import check_time, interruptible
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.verdict import Tolerances
 from bayescheck.errors import Failed
@@ -28,7 +28,8 @@ class PyMCADVI(GaussianMethod):
 
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         density = workspace.plain
-        stock, losses = self._stock_fit(workspace, rng)
+        # In this thread, pm.fit would swallow Ctrl-C and return what it had.
+        stock, losses = interruptible(lambda: self._stock_fit(workspace, rng))
         guess = workspace.plain_guesses(dense=False)[0]
         optimum = maximise_elbo(density, guess.mean_field(), guess, ADVI().max_steps, rng).gaussian
         unfinished = None
@@ -59,9 +60,6 @@ class PyMCADVI(GaussianMethod):
                 )
             except FloatingPointError:
                 raise Failed("pm.fit met a NaN and stopped; use advi.") from None
-        if len(fit.hist) < self.steps:
-            # pm.fit swallows Ctrl-C and returns what it has.
-            raise KeyboardInterrupt
         flat = np.arange(workspace.plain.dimension)
         order = np.concatenate([flat[fit.ordering[v.name][1]] for v in model.value_vars])
         mean, rho = (fit.groups[0].params_dict[key].get_value()[order] for key in ("mu", "rho"))

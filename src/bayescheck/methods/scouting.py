@@ -14,6 +14,8 @@ FIRST_STEP, SOFTLY = 0.03, 0.03
 GROWTH, SHRINKAGE = 1.25, 0.5
 # Nothing this far below the best height, in log density, repays a closer look.
 HOPELESS = 30.0
+# In sds: no tail of a mode reaches this far.
+FAR = 12.0
 # Draws times numbers of data, and the fewest and the most draws.
 SCREENING_WORK, SCREENED = 2_000_000, (256, 16_384)
 
@@ -24,21 +26,26 @@ class Screen:
 
     points: Array
     heights: Array
+    log_weights: Array
+    """Of the mass that each draw stands for."""
 
     @classmethod
     def of(
         cls, evaluate: Evaluate, diffuse: Diffuse, data_size: int, rng: np.random.Generator
     ) -> "Screen":
         points = diffuse.draw(int(np.clip(SCREENING_WORK / (data_size + 1), *SCREENED)), rng)
-        return cls(points, evaluate(points)[0])
+        heights = evaluate(points)[0]
+        return cls(points, heights, heights - diffuse(points)[0] - np.log(len(points)))
 
-    def promising(self, main: Gaussian, count: int) -> Array:
-        """The highest draws, and those that are highest for their distance from the main mode."""
+    def highest(self, count: int) -> Array:
+        return self.points[np.argsort(-self.heights)[:count]]
+
+    def weightiest(self, main: Gaussian, count: int, least: float = -np.inf) -> Array:
+        """The far draws that add most to the variances, if that is over `least` in logs."""
         squares = np.square(main.pull(self.points)).sum(axis=1)
-        # The far side of a mode's own slope is no news, so the highest beyond it are taken too.
-        beyond = self.heights + np.minimum(squares / 2, HOPELESS)
-        best = [np.argsort(-scores)[: count // 2] for scores in (self.heights, beyond)]
-        return self.points[np.union1d(*best)]
+        scores = np.where(squares > FAR**2, self.log_weights + np.log(squares), -np.inf)
+        best = np.argsort(-scores)[:count]
+        return self.points[best[scores[best] > least]]
 
 
 def scout(evaluate: Evaluate, starts: Array, promising: Array, main: Gaussian) -> Array:

@@ -11,7 +11,7 @@ from bayescheck.methods.climbing import Evaluate, Peak, climb, walk_up
 from bayescheck.methods.diffuse import Diffuse
 from bayescheck.methods.elbo import best_start, rough_fit
 from bayescheck.methods.gaussian import Gaussian
-from bayescheck.methods.scouting import HOPELESS, Screen, scout
+from bayescheck.methods.scouting import FAR, HOPELESS, Screen, scout
 from bayescheck.methods.symmetry import Symmetries
 from bayescheck.methods.symmetry_search import find_symmetries
 from bayescheck.methods.terrain import DENSE_LIMIT, Basin, Terrain
@@ -25,8 +25,6 @@ SCOUTS = 64
 MOST_SCOUTED_DIMENSIONS, MOST_SCOUTED_NUMBERS = 30, 20_000
 # A mode whose mass, times 1 + its squared distance in sds, is below this moves no moment much.
 NEGLIGIBLE = 0.002
-# In sds: no tail of a mode reaches this far.
-FAR = 12.0
 # A climb from the centre of the mass that gains this much log density has found a funnel's neck.
 FUNNEL_RISE = 10.0
 
@@ -129,7 +127,7 @@ class _Search:
         seldom = any(top.visits < 2 for top in self.tops if any(top.basin is b for b in basins))
         is_rugged = len(self.tops) >= RUGGED_TOPS or (seldom and len(self.tops) > 1)
         if blueprint.modes is not None:
-            is_rugged = len(basins) > MOST_MODES or _has_a_plateau(basins, diffuse, screen)
+            is_rugged = len(basins) > MOST_MODES or _has_a_plateau(basins, screen)
         return Terrain(basins, diffuse, is_rugged, screen)
 
     def _starts(self, draws: Array, screen: Screen | None) -> Iterator[Array]:
@@ -140,7 +138,9 @@ class _Search:
             return
         is_small = main.dimension <= MOST_SCOUTED_DIMENSIONS
         if is_small and blueprint.data_size <= MOST_SCOUTED_NUMBERS:
-            promising = draws[:0] if screen is None else screen.promising(main, 2 * SCOUTS)
+            promising = draws[:0]
+            if screen is not None:
+                promising = np.vstack([screen.highest(SCOUTS), screen.weightiest(main, SCOUTS)])
             with np.errstate(all="ignore"):
                 ends = self.symmetries.fold(scout(self.evaluate, draws, promising, main))
             climbs = 0
@@ -199,13 +199,12 @@ class _Search:
         return Basin(at_peak, _log_mass_at(peak), basin.misfit)
 
 
-def _has_a_plateau(basins: tuple[Basin, ...], diffuse: Diffuse, screen: Screen | None) -> bool:
+def _has_a_plateau(basins: tuple[Basin, ...], screen: Screen | None) -> bool:
     """Whether mass lies far from every mode, as when a faint cycle could have any period."""
     if screen is None:
         return False
     squares = np.min([np.square(b.gaussian.pull(screen.points)).sum(axis=1) for b in basins], 0)
-    log_weights = screen.heights - diffuse(screen.points)[0] - np.log(len(screen.points))
-    far = np.logaddexp.reduce(log_weights[squares > FAR**2], initial=-np.inf)
+    far = np.logaddexp.reduce(screen.log_weights[squares > FAR**2], initial=-np.inf)
     return bool(far > basins[0].log_mass + np.log(NEGLIGIBLE))
 
 
