@@ -66,7 +66,7 @@ class _Task:
             bars = _bars()
             bar = bars.add_task(self.description, total=self.total, completed=self._done)
             self._update = lambda: bars.update(bar, completed=self._done)
-            self._cleanup.callback(lambda: bars.tasks or bars.stop())
+            self._cleanup.callback(lambda: None if bars.tasks else bars.stop())
             self._cleanup.callback(bars.remove_task, bar)
             bars.start()
 

@@ -15,6 +15,8 @@ from bayescheck.errors import Unavailable
 # Past this many weights, a Hessian by differences costs more than one from the design.
 MANY_WEIGHTS = 400
 MOST_ALTERNATIONS = 200
+# Degrees of freedom, or a dispersion, from which to start.
+FIRST_SHAPE = 10.0
 # As a share of the outcome's spread. With a weight for every row, such a sigma only falls further.
 COLLAPSED_SIGMA = 1e-4
 
@@ -82,7 +84,7 @@ class _Joint:
         """Near the first mode below a large sigma, by fitting the weights and scalars in turn."""
         free = np.array(
             [
-                s.start(self.prior.unit if s.name == "sigma" else 10.0)
+                s.start(self.prior.unit if s.name == "sigma" else FIRST_SHAPE)
                 for s in self.prior.free_scalars
             ]
         )
