@@ -1,11 +1,13 @@
 import json
 
+import dask.dataframe as dd
 import formulaic
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import bayescheck as bc
 from bayescheck.data import Design, TableOptions, limits, load_table, new_rows, parse_formula
 from bayescheck.errors import InputError
 
@@ -111,6 +113,18 @@ def test_a_few_ties_leave_the_knots_at_the_quantiles():
     data = DATA.round(1)
     design, table = fit("y ~ bs(z, df=6)", data)
     assert_allclose(design.matrix(table.frame), formulaic.model_matrix("0 + bs(z, df=6)", data))
+
+
+@pytest.mark.parametrize("text", ["y ~ . - id", "y ~ x + id - id"])
+def test_a_column_that_is_taken_out_is_not_read(text):
+    data = DATA[["y", "x"]].assign(id=["?", *map("n{}".format, range(1, len(DATA)))])
+    for source in (data, dd.from_pandas(data, 2)):
+        found = bc.fit(bc.Regression(text), source, "exact", seed=1)
+        assert found.summary().index.tolist() == ["intercept", "coef[x]", "sigma"]
+        assert found.target.table.rows.used == len(DATA)
+    assert bc.GP(text).bind(data).inputs == ("x",)
+    with pytest.raises(InputError, match="Unknown column 'idd'"):
+        bc.Regression(f"{text} - idd").bind(data)
 
 
 def test_awkward_names():

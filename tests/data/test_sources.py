@@ -168,6 +168,16 @@ def test_long_identifiers_stay_apart(tmp_path):
         load_table(tmp_path / "t.csv", ["id"])
 
 
+def test_odd_columns_that_no_model_reads_do_no_harm(tmp_path):
+    odd = {"time": pa.array([1, 2], pa.time64("ns")), "list": [[1], []], "raw": [b"\xff", b""]}
+    for part, mixed in enumerate((["a", "b"], [1, 2])):
+        table = pa.table({"x": ["1.234", "2.345"], "mixed": mixed, **odd})
+        pq.write_table(table, tmp_path / f"{part}.parquet")
+    assert load_table(tmp_path, ["x"]).frame["x"].tolist() == [1.234, 2.345] * 2
+    frame = pl.from_arrow(table).with_columns(long=pl.Series([1, 2], dtype=pl.Int128))
+    assert load_table(frame, ["x", "long"]).frame.to_numpy().tolist() == [[1.234, 1], [2.345, 2]]
+
+
 def test_an_ordered_categorical_is_listed_in_its_order(tmp_path):
     order = ["low", "unused", "mid", "high"]
     frame = pd.DataFrame({"dose": pd.Categorical(["mid", "high", "low"] * 2, order, ordered=True)})

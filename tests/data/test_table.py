@@ -175,6 +175,7 @@ def test_dates(cells):
         ([f"{n}. März 2024" for n in range(1, 20)], "date or time"),
         ([f"{n}:30" for n in range(20)], "date or time"),
         (["1/15/45", "7/4/77"], "'1/15/45' in row 1 .*century is ambiguous"),
+        (["24-01-15", "23-12-01"], "a short year"),
         (["15-Jan-62", "4-Jul-99"], "century is ambiguous"),
         ([1.0, np.inf], "row 2 .*infinite"),
         (["1", "-inf"], "row 2 .*infinite"),
@@ -185,6 +186,7 @@ def test_dates(cells):
         (["2024-01-01", "2024-02-30"], "'2024-02-30' in row 2 .*not a date"),
         (["2024-01-01", "2024-01-02", "today"], "'today' in row 3"),
         (["Male", "male", "female"], "'Male', 'male'"),
+        (["male\u200b", "male"], "spelled two ways"),
         (["NA", ""], "No usable rows"),
         ([], "no rows"),
         (np.ones((2, 2)), "flat array"),
@@ -216,6 +218,11 @@ def test_dropped_rows_are_counted_by_column_and_spelling():
     assert RowCount.from_json(json.loads(json.dumps(table.rows.to_json()))) == table.rows
     assert Schema.from_json(json.loads(json.dumps(table.schema.to_json()))) == table.schema
     assert RowCount(3).sentence() is None
+
+
+def test_dates_written_as_numbers_are_pointed_out():
+    for days in ([45292, 45323], [20240101, 20240201]):
+        assert "dates: 'order date'." in load({"order date": days, "pay": days}).rows.sentence()
 
 
 def test_only_used_columns_drop_rows():

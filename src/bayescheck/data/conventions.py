@@ -63,7 +63,9 @@ class Conventions:
         if len(orders) == 1:
             return orders.pop()
         raise bad_cell(
-            text, "where either the day or the month could be first. Write dates as 2024-01-31."
+            text,
+            "where nothing shows whether the day or the month, or a short year, is first. Write "
+            "dates as 2024-01-31.",
         )
 
     def _mark(self, text: pd.Series, shown: set[str]) -> str:

@@ -61,6 +61,9 @@ def year_last(text: pd.Series) -> pd.Series:
 
 def puts_day_first(dates: pd.Series) -> bool | None:
     """Whether dates like 01/02/2024 start with the day, if some cell shows it."""
+    # 24-01-15 may as well start with its year.
+    if dates.str.match("(?:1[3-9]|2[0-9])-[01][0-9]-[0-3][0-9](?:$|[^0-9])").all():
+        return None
     dates = dates[~dates.str[:5].duplicated()]
     first, second = dates.str.extract(r"^([0-9]+).([0-9]+)").astype(int).to_numpy().T
     if first.max() > 12 or second.max() > 12:

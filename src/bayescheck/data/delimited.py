@@ -49,6 +49,8 @@ class TextSource(Source):
             self._encoding = encoding or encodings.detect(path, otherwise)
             with self._open() as file:
                 lines = list(islice(file, HEAD_ROWS))
+            if "\0" in "".join(lines[:1]):
+                raise encodings.not_text(path)
             lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
             self._separator = find_separator(lines)
             squeezed = [_squeeze(line) for line in lines] if self._separator == " " else lines

@@ -13,7 +13,7 @@ from bayescheck.data.formula import Formula, parse_formula
 from bayescheck.data.labels import as_number
 from bayescheck.data.table import Table
 from bayescheck.data.transforms import State
-from bayescheck.errors import InputError
+from bayescheck.errors import InputError, unknown
 
 # With fewer rows than this, one label a row may be a small designed experiment.
 FEWEST_IDENTIFIERS = 20
@@ -75,7 +75,9 @@ class Design:
         in `categories`.
         """
         formula = formula.expand_dot(list(table.schema.columns))
-        formula.columns(list(table.schema.columns))
+        for name in (*formula.outcome.columns, *formula.input_columns):
+            if name not in table.schema.columns:
+                raise unknown("column", name, table.schema.columns)
         declared = set(formula.categorical_columns).difference(categories)
         for name in formula.categorical_columns:
             if table.schema.columns[name].kind != "category":

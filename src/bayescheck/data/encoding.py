@@ -47,12 +47,16 @@ def detect(path: Path, otherwise: str | None) -> str:
         # Its usual threshold is for prose, and a column of prices in £ exceeds it.
         match = from_bytes(error.object, cp_isolation=["utf_16", "cp1252"], threshold=100).best()
         if match is None:
-            raise InputError(
-                f"{path} is not text in UTF-8, UTF-16 or Windows-1252. If it is text, {ADVICE}. "
-                "If not, give it the ending of its format, such as .xlsx or .parquet."
-            ) from None
+            raise not_text(path) from None
         return known_encoding(match.encoding)
     return "utf-8"
+
+
+def not_text(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not text in UTF-8, UTF-16 or Windows-1252. If it is text, {ADVICE}. If not, "
+        "unpack it, or give it the ending of its format, such as .xlsx or .parquet."
+    )
 
 
 def notes_on(encoding: str, stated: bool) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ TRUTH = {"no": False, "yes": True, "false": False, "true": True}
 
 _PLACE = re.compile(r"[A-Z]{2}|(?i:africa|apac|asia|emea|europe|latam)")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\ufeff]")
 _WHOLE = re.compile(r"(-?[0-9]+)\.0*")
 
 
@@ -63,10 +64,11 @@ def in_order(levels: Sequence[str], order: Sequence[str]) -> list[str]:
 
 
 def near_twins(levels: Iterable[str]) -> tuple[str, str] | None:
-    """Two labels that differ only in case, spacing or a final full stop."""
+    """Two labels that differ only in case, spacing, an invisible character or a final full stop."""
     seen: dict[str, str] = {}
     for level in levels:
-        key = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
+        plain = _INVISIBLE.sub("", unicodedata.normalize("NFKC", level))
+        key = " ".join(plain.casefold().rstrip(".").split())
         # Pairs of letters are codes, such as the genotypes AA, Aa and aa.
         if len(key) != 2 and seen.setdefault(key, level) != level:
             return seen[key], level

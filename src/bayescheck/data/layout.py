@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayescheck.data.amounts import is_number
 from bayescheck.data.dates import is_date
-from bayescheck.data.labels import as_number
+from bayescheck.data.labels import MISSING_VALUES, as_number
 
 HEAD_ROWS = 500
 SEPARATORS = "\t;,|"
@@ -32,9 +32,7 @@ def is_remark(row: Sequence[str]) -> bool:
 
 def has_values(row: Sequence[str]) -> bool:
     """Whether some cell is a number or a date. A year does not count, as it may name a column."""
-    return any(
-        _DIGITS.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in map(str.strip, row)
-    )
+    return any(_DIGITS.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in _cells(row))
 
 
 def header_row(rows: Rows) -> int:
@@ -50,20 +48,26 @@ def header_row(rows: Rows) -> int:
     top = remarks + next((place for place, count in enumerate(filled) if count >= enough), 0)
     if top == len(rows):
         return top
-    row, above, below = rows[top], rows[top - 1] if top else (), rows[top + 1 : top + 3]
+    row, above = rows[top], rows[top - 1] if top else ()
     # That row may be data. The header is then the row above, with a name for its second column
     # only, or written as a comment.
     is_commented = top == remarks and _filled(above) == len(row) and has_values(row)
     if any(above) and (is_commented or as_number(row[0].strip()) is not None):
         return top - 1
-    # Or it may name groups of columns, above the row that names each.
-    if _filled(row) < usual and len(below) == 2 and _filled(below[0]) == usual == len(row):
-        return top + (bool(row[0].strip()) and has_values(below[1]) > has_values(below[0]))
-    return top
+    # Or it may be a detail of the export, or name groups of columns, above a full row of names.
+    full = remarks + next((place for place, count in enumerate(filled) if count >= usual), 0)
+    is_names = not any(
+        _DIGITS.fullmatch(c) or c.lower() in MISSING_VALUES for c in _cells(rows[full])
+    )
+    return full if is_names and any(map(has_values, rows[full + 1 : full + 2])) else top
+
+
+def _cells(row: Sequence[str]) -> list[str]:
+    return [cell for cell in map(str.strip, row) if cell]
 
 
 def _filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return len(_cells(row))
 
 
 def _is_title(rows: Rows) -> bool:

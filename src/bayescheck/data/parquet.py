@@ -1,6 +1,7 @@
 """A Parquet file, or a folder of them as Spark, Dask and Arrow write one."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from bayescheck.errors import InputError, listing
 
 PARQUET = {".parquet", ".parq", ".pq"}
 ROW_INDEXES = ("__index_level_", "__null_dask_index__")
+PLAIN = ("string", "large_string", "dictionary", "int", "uint", "float", "double")
 NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -26,11 +28,14 @@ class ParquetSource(Source):
         self.path, self.row_count = path, 0
         self._files = _files_in(path) if path.is_dir() else {path: {}}
         self._names: list[str] = []
+        types: dict[str, set[pa.DataType]] = defaultdict(set)
         for part, keys in self._files.items():
             with _open(part) as file:
-                stored = file.schema_arrow.names
+                stored = file.schema_arrow
                 self.row_count += file.metadata.num_rows
-            names = [name for name in stored if not name.startswith(ROW_INDEXES)]
+            for column in stored:
+                types[column.name].add(column.type)
+            names = [name for name in stored.names if not name.startswith(ROW_INDEXES)]
             names += [key for key in keys if key not in names]
             self._names = self._names or names
             if differing := sorted(set(names) ^ set(self._names)):
@@ -39,6 +44,11 @@ class ParquetSource(Source):
                     f"has {listing(differing)}. Name one file, or a folder of like files."
                 )
         super().__init__(self._names)
+        self._everywhere = [
+            place
+            for place, name in enumerate(self._names)
+            if len(types[name]) < 2 and all(str(kind).startswith(PLAIN) for kind in types[name])
+        ]
         self.is_large = self.row_count * len(self._names) > LARGE_CELLS
 
     def _pieces(self, places: list[int], rows: int | None) -> Iterator[pd.DataFrame]:

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import accumulate, batched
 from pathlib import Path
 from typing import Any
@@ -54,6 +53,7 @@ class Source(ABC):
 
     def __init__(self, header: Iterable[object]) -> None:
         self._header = names = [tidy(str(name)) for name in header]
+        # The columns that are looked through for totals and conventions: any of text or numbers.
         self._everywhere = list(range(len(names)))
         self._look_rows = max(LOOK_CELLS // max(len(names), 1), 100)
         self._counts = Counter(names)
@@ -100,10 +100,10 @@ class Source(ABC):
         return self._whole_rows(self._pieces(self._everywhere, self._look_rows))
 
     def _whole_rows(self, pieces: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        start = 0
-        for piece in pieces:
+        start, names = 0, [self._header[place] for place in self._everywhere]
+        for piece in pieces if names else ():
             check_time()
-            yield _labelled(piece, self._header, start)
+            yield _labelled(piece, names, start)
             start += len(piece)
 
     def refuse_totals(self) -> None:
@@ -172,6 +172,16 @@ class PolarsSource(Source):
         self._frame = frame.lazy().collect()
         super().__init__(self._frame.columns)
         self.row_count = self._frame.height
+        # Arrow has no integers of 128 bits, and text keeps them exact.
+        types = self._frame.schema
+        self._frame = self._frame.cast(
+            {name: str for name in types if "Int128" in str(types[name])}
+        )
+        self._everywhere = [
+            place
+            for place, kind in enumerate(self._frame.dtypes)
+            if kind.is_numeric() or str(kind).startswith(("String", "Categorical", "Enum"))
+        ]
 
     def _pieces(self, places: list[int], rows: int | None) -> Iterator[pd.DataFrame]:
         for piece in self._frame[:, places].iter_slices(rows or self.row_count or 1):
@@ -200,16 +210,19 @@ class DaskSource(Source):
             check_time()
             yield from dask.compute(*batch)
 
-    @cached_property
-    def _lengths(self) -> list[int]:
+    def _lengths(self, places: list[int]) -> list[int]:
+        """Of each partition, from a reading of one column."""
         import dask
 
-        lengths = list(self._compute(map(dask.delayed(len), self._partitions([0]))))
-        self.row_count = sum(lengths)
-        return lengths
+        if self.row_count is None:
+            self._counted = list(
+                self._compute(map(dask.delayed(len), self._partitions(places[:1])))
+            )
+            self.row_count = sum(self._counted)
+        return self._counted
 
     def _pieces(self, places: list[int], rows: int | None) -> Iterator[pd.DataFrame]:
-        if not any(self._lengths):
+        if not any(self._lengths(places)):
             return
         if rows is None:
             yield self._frame[[self._frame.columns[place] for place in places]].compute()
@@ -225,11 +238,14 @@ class DaskSource(Source):
     ) -> Iterator[T]:
         import dask
 
+        places = self._locate(columns)
         # Messages and the sample identify rows by position, which a partition does not know.
-        starts = accumulate(self._lengths, initial=0)
+        lengths, parts = self._lengths(places), self._partitions(places)
+        if len(parts) != len(lengths):
+            raise InputError("Dask divides this frame anew on each reading. Call persist() on it.")
         tasks = (
-            dask.delayed(_map_partition)(work, part, tuple(columns), next(starts, 0), rows)
-            for part in self._partitions(self._locate(columns))
+            dask.delayed(_map_partition)(work, part, tuple(columns), start, rows)
+            for part, start in zip(parts, accumulate(lengths, initial=0), strict=False)
         )
         count = 0
         for length, results in self._compute(tasks):

@@ -22,6 +22,7 @@ from bayescheck.data.table import (
     infer_schema,
     keep_levels,
     levels_in,
+    notes_on,
     require_rows,
     standard_columns,
     with_marked_categories,
@@ -91,7 +92,7 @@ def stream_regression(
         # A level whose rows were all dropped shows only now, and changes the design.
         used = keep_levels(schema, total.levels, options)
         if used == schema:
-            rows = replace(total.rows, notes=source.notes)
+            rows = replace(total.rows, notes=notes_on(source, total.sample))
             return Streamed(design, Table(total.sample, rows, schema), total.factor)
         schema = used
 

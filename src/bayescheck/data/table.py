@@ -1,5 +1,6 @@
 """Clean rows to fit on, and clean rows to predict for."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -27,6 +28,10 @@ from bayescheck.data.totals import refuse_last_sum
 from bayescheck.errors import InputError, listing
 
 COLUMNS_NAMED = 8
+# A spreadsheet's days from 1982 to 2064, and dates written as 20240131.
+DATES_AS_NUMBERS = ((30_000, 60_000), (1900_01_01, 2100_12_31))
+
+_DATE_NAME = re.compile(r"(?i)(?:^|[\W_])(?:date|day|time|timestamp|month|week)(?:$|[\W_])")
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,22 @@ def load_table(
         schema = keep_levels(schema, levels_in(frame), options)
         frame = _with_levels(frame, schema)
     # A copy, so that a later change to the user's arrays cannot reach the fit.
-    return Table(frame.copy(), replace(rows, notes=source.notes), schema)
+    return Table(frame.copy(), replace(rows, notes=notes_on(source, frame)), schema)
+
+
+def notes_on(source: Source, frame: pd.DataFrame) -> tuple[str, ...]:
+    """What the source has to say, and which columns may be dates that have lost their format."""
+    serials = [
+        name
+        for name in filter(_DATE_NAME.search, frame.columns)
+        if frame[name].dtype == float
+        and any(frame[name].between(*span).all() for span in DATES_AS_NUMBERS)
+    ]
+    note = (
+        f"Read as plain numbers, though they look like dates: {listing(serials)}. To have them "
+        "count days from 1970-01-01, write them as 2024-01-31."
+    )
+    return (*source.notes, note) if serials else source.notes
 
 
 def with_marked_categories(options: TableOptions, chunk: pd.DataFrame) -> TableOptions:

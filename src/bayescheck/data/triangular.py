@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from bayescheck.clock import check_time
+
 # A block of about this many cells stays in the processor's cache between steps.
 BLOCK_CELLS = 100_000
 # Cholesky of MᵀM loses κ²ε where QR loses κε, so up to here it costs about a digit more.
@@ -34,6 +36,7 @@ def triangular_factor(matrix: np.ndarray) -> np.ndarray:
 
 
 def _householder(matrix: np.ndarray) -> np.ndarray:
+    check_time()
     top = np.linalg.qr(matrix, mode="r")
     factor = np.zeros((matrix.shape[1], matrix.shape[1]))
     factor[: len(top)] = np.where(np.diag(top)[:, None] < 0, -top, top)
@@ -47,6 +50,7 @@ def _by_cholesky(blocks: list[np.ndarray], shift: np.ndarray) -> np.ndarray | No
     gram = np.zeros((len(shift), len(shift)))
     with np.errstate(all="ignore"):
         for block in blocks:
+            check_time()
             centred = block - shift
             gram += centred.T @ centred
     norms = np.sqrt(np.diag(gram))
@@ -61,6 +65,7 @@ def _by_cholesky(blocks: list[np.ndarray], shift: np.ndarray) -> np.ndarray | No
         return factor
     gram[:] = 0
     for block in blocks:
+        check_time()
         whitened = blas.dtrsm(1.0, factor, block - shift, side=1, overwrite_b=True)
         gram += whitened.T @ whitened
     return np.linalg.cholesky(gram, upper=True) @ factor
