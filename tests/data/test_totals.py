@@ -76,6 +76,13 @@ def test_a_long_file_that_ends_with_a_total_and_its_source(tmp_path):
         stream_regression(tmp_path / "t.csv", parse_formula("y ~ x"))
 
 
+def test_subtotals_of_long_groups():
+    long = pd.concat([ROWS[:10]] * 300)
+    parts = [long, summary(long, "sum", region="north Total")]
+    with pytest.raises(InputError, match="'north Total' in row 3001"):
+        load_table(pd.concat(parts), ["x"])
+
+
 @pytest.mark.parametrize(
     "labels",
     [

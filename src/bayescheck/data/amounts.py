@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from bayescheck.data.cells import bad_cell, characters
+from bayescheck.data.cells import bad_cell, holds
 
 _GAP = "[ '’\u00a0\u202f\u2009]"
 _CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|KRW|kr|zł|Kč|Rs"
@@ -19,12 +19,16 @@ _NUMBER = {
     for mark, other, lakhs in ((".", ",", "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", ".", ""))
 }
 _EITHER = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
-_SHOWS_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
+_SHOWS = {mark: re.compile(rf"-?[0-9]+[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}})") for mark in ".,"}
 _DIGITS = rf"[<>~≈≤≥(]? ?[-+−]?\.?[0-9](?:[0-9.,]|{_GAP})*"
 
 
-def plain_numbers(text: pd.Series) -> np.ndarray | None:
+def plain_numbers(text: pd.Series, decimal: str | None = ".") -> np.ndarray | None:
     """The quick way, for a column written as a program would write it."""
+    if decimal == ",":
+        if holds(text, "."):
+            return None
+        text = text.str.replace(",", ".")
     try:
         # Arrow's parser rounds correctly, and is stricter and quicker than Python's.
         return text.astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)
@@ -59,15 +63,16 @@ def has_unit(text: pd.Series) -> pd.Series:
 
 def marked_numbers(text: pd.Series) -> pd.Series:
     """The numbers whose value depends on which mark is the decimal one."""
-    if not any(((part == ord(".")) | (part == ord(","))).any() for part in characters(text)):
+    if not holds(text, ".,"):
         return text.iloc[:0]
     marked = text[text.str.contains("[.,]")]
     return marked[is_number(marked)]
 
 
-def plainly_uses_points(text: pd.Series) -> bool:
-    """A glance at the first cells, which is enough for most columns."""
-    return any(_SHOWS_POINT.fullmatch(str(cell)) for cell in text.array[:8])
+def mark_at_a_glance(text: pd.Series) -> str | None:
+    """The decimal mark of the first few cells, which is enough for most columns."""
+    cells = [str(cell) for cell in np.asarray(text.array[:8])]
+    return next((mark for mark in ".," if any(map(_SHOWS[mark].fullmatch, cells))), None)
 
 
 def decimal_mark(text: pd.Series) -> str | None:
@@ -93,7 +98,7 @@ def numbers_among(text: pd.Series, decimal: str) -> np.ndarray:
 
 def read_numbers(text: pd.Series, decimal: str | None) -> np.ndarray:
     """Cells that must all be numbers, with this decimal mark if they have any."""
-    if decimal != "," and (plain := plain_numbers(text)) is not None:
+    if (plain := plain_numbers(text, decimal)) is not None:
         return plain
     values = numbers_among(text, decimal or ".")
     if (bad := np.isnan(values)).any():

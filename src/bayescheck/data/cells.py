@@ -28,7 +28,7 @@ def bad_cell(cells: pd.Series, problem: str) -> InputError:
     )
 
 
-def characters(text: pd.Series) -> Iterator[np.ndarray]:
+def characters(text: pd.Series | pa.Array) -> Iterator[np.ndarray]:
     """The cells' bytes, negative beyond ASCII. Testing these is ten times quicker than cells."""
     for chunk in pa.chunked_array(pa.array(text, pa.large_string())).chunks:
         _, offsets, content = chunk.buffers()
@@ -37,3 +37,8 @@ def characters(text: pd.Series) -> Iterator[np.ndarray]:
                 [chunk.offset, chunk.offset + len(chunk)]
             ]
             yield np.frombuffer(content, np.int8)[start:stop]
+
+
+def holds(text: pd.Series | pa.Array, signs: str) -> bool:
+    """Whether any cell has one of these ASCII signs."""
+    return any((part == ord(sign)).any() for part in characters(text) for sign in signs)

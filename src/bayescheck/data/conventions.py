@@ -12,11 +12,13 @@ import pandas as pd
 
 from bayescheck.data import amounts, dates
 from bayescheck.data.cells import bad_cell
-from bayescheck.data.schema import Column, Schema, is_missing_value, is_text, standard
+from bayescheck.data.containers import is_text, standard
+from bayescheck.data.schema import Column, Schema, is_missing_value
 from bayescheck.data.sources import Source
 
 # The share of an unused column's cells that must be numbers, or dates, for it to have a say.
 WITNESS_SHARE = 0.9
+GLANCED_DATES = 200
 
 
 def unsettled(raw: Mapping[str, pd.Series], schema: Schema) -> dict[str, pd.Series]:
@@ -25,10 +27,12 @@ def unsettled(raw: Mapping[str, pd.Series], schema: Schema) -> dict[str, pd.Seri
     for name, cells in raw.items():
         column = schema.columns[name]
         if column.kind == "number" and column.decimal is None and is_text(cells):
-            glance = amounts.plainly_uses_points(cells)
+            glance = amounts.mark_at_a_glance(cells)
             found[name] = cells if glance else amounts.marked_numbers(cells)
         elif column.kind == "date" and column.day_first is None and is_text(cells):
-            found[name] = dates.year_last(cells)
+            head = dates.year_last(cells.iloc[:GLANCED_DATES])
+            is_shown = len(head) and dates.puts_day_first(head) is not None
+            found[name] = head if is_shown else dates.year_last(cells)
     return {name: cells for name, cells in found.items() if len(cells)}
 
 
@@ -38,15 +42,14 @@ class Conventions:
     trained: Schema | None = None
 
     def settle(self, raw: Mapping[str, pd.Series], schema: Schema) -> Schema:
-        """The schema with every convention that these cells need. None is ever changed."""
+        """The schema with every convention that these cells need. One that is set stays so."""
         columns, cells = dict(schema.columns), unsettled(raw, schema)
         for name, text in cells.items():
             if columns[name].kind == "date":
                 columns[name] = replace(columns[name], day_first=self._order(text))
-            elif amounts.plainly_uses_points(text):
-                columns[name] = replace(columns[name], decimal=".")
             else:
-                columns[name] = replace(columns[name], decimal=amounts.decimal_mark(text))
+                mark = amounts.mark_at_a_glance(text) or amounts.decimal_mark(text)
+                columns[name] = replace(columns[name], decimal=mark)
         shown = _marks(columns)
         for name in cells:
             if columns[name].kind == "number" and columns[name].decimal is None:

@@ -93,28 +93,33 @@ def _short_year(digits: str) -> str:
 
 def read_dates(cells: pd.Series, day_first: bool | None) -> np.ndarray:
     """Dates and times, in UTC if they name a zone."""
-    shaped = is_date(cells).to_numpy()
-    # Most can be rewritten in ISO order, which pandas reads far faster than any other.
     order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
-    text = _with_centuries(cells).str.replace(
-        r"^([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})", order, regex=True
-    )
-    # pandas would quietly swap a month over 12 with the day.
-    if (swapped := shaped & text.str.match("[0-9]{4}[-/.](?:1[3-9]|[2-9][0-9])")).any():
-        first = "year" if day_first is None else "day" if day_first else "month"
-        raise bad_cell(
-            cells[swapped],
-            f"which is no date with the {first} first, as in the other cells; the day or the "
-            "month first must hold throughout. Write dates as 2024-01-31.",
-        )
-    dates = naive(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
+
+    def year_first(text: pd.Series) -> pd.Series:
+        return text.str.replace(r"^([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})", order, regex=True)
+
+    # Most can be rewritten in ISO order, which pandas reads far faster than any other.
+    shaped, dates = is_date(cells).to_numpy(), _parse(year_first(cells), "ISO8601")
     if (rest := shaped & np.isnat(dates)).any():
-        dates[rest] = naive(pd.to_datetime(text[rest], format="mixed", utc=True, errors="coerce"))
+        text = year_first(_with_centuries(cells[rest]))
+        # pandas would quietly swap a month over 12 with the day.
+        if (swapped := text.str.match("[0-9]{4}[-/.](?:1[3-9]|[2-9][0-9])")).any():
+            first = "year" if day_first is None else "day" if day_first else "month"
+            raise bad_cell(
+                cells[rest][swapped],
+                f"but other cells put the {first} first. Day first or month first must hold "
+                "throughout: write dates as 2024-01-31.",
+            )
+        dates[rest] = _parse(text, "mixed")
     if (bad := np.isnat(dates) | ~shaped).any():
         raise bad_cell(
             cells[bad], "which is not a date. Write it as 2024-01-31, or list it under `missing`."
         )
     return dates
+
+
+def _parse(text: pd.Series, form: str) -> np.ndarray:
+    return naive(pd.to_datetime(text, format=form, utc=True, errors="coerce"))
 
 
 def naive(dates: pd.Series) -> np.ndarray:

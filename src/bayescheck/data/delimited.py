@@ -5,9 +5,9 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from bayescheck.clock import check_time
 from bayescheck.data import encoding as encodings
-from bayescheck.data.cells import name_rows
+from bayescheck.data.cells import holds, name_rows
 from bayescheck.data.layout import (
     HEAD_ROWS,
     NO_SEPARATOR,
@@ -30,7 +30,7 @@ from bayescheck.data.layout import (
     usual_width,
 )
 from bayescheck.data.sources import LARGE_CELLS, Source, from_arrow, reading
-from bayescheck.data.totals import WORDS, refuse_totals
+from bayescheck.data.totals import WORDS, ends_of, refuse_totals
 from bayescheck.errors import InputError
 
 BYTES_PER_CELL = 10
@@ -100,9 +100,15 @@ class TextSource(Source):
     def refuse_totals(self) -> None:
         text = self._outline[1].decode(self._encoding, "ignore")
         body = _LINE_END.split(text, self._header_lines)[-1]
-        if pc.match_substring_regex(body, rf"(?i)(?:^|\PL|sub)(?:{WORDS})(?:\PL|$)").as_py():
-            # A total is often followed by a note, which would be the first thing refused.
-            for rows in self._whole_rows(self._read(self._everywhere, self._look_rows, False)):
+        if not pc.match_substring_regex(body, rf"(?i)(?:^|\PL|sub)(?:{WORDS})(?:\PL|$)").as_py():
+            return
+        lines = [line for line in io.StringIO(body, newline=None) if line.strip()]
+        for end in ends_of(len(lines)):
+            # The last lines may start inside a quoted cell, and so fail to split.
+            with suppress(csv.Error):
+                split = csv.reader(lines[end], delimiter=self._separator, skipinitialspace=True)
+                rows = pd.DataFrame(dict(enumerate(zip_longest(*split))), dtype="str")
+                rows.index += self._outline[0] - len(rows) if end.start else 0
                 refuse_totals(rows)
 
     def _pieces(self, places: list[int], rows: int | None) -> Iterator[pd.DataFrame]:
@@ -116,12 +122,10 @@ class TextSource(Source):
                 self._refuse_swallowed_rows()
             self.row_count = count
 
-    def _read(
-        self, places: list[int], rows: int | None, strict: bool = True
-    ) -> Iterator[pd.DataFrame]:
+    def _read(self, places: list[int], rows: int | None) -> Iterator[pd.DataFrame]:
         held: list[pa.RecordBatch] = []
         waiting = 0
-        for batch in self._batches(places, strict):
+        for batch in self._batches(places):
             held.append(batch)
             waiting += len(batch)
             while rows and waiting > rows:
@@ -139,10 +143,15 @@ class TextSource(Source):
         return frame
 
     def _refuse_swallowed_rows(self) -> None:
-        start = 0
+        start, width = 0, len(self._header)
         for batch in self._batches(self._everywhere):
             for place, cells in enumerate(batch.columns):
-                broken = pc.match_substring_regex(cells, r"[\r\n]\s*\S|^[^\r\n]?[\r\n]")
+                if not holds(cells, "\r\n"):
+                    continue
+                broken = pc.and_(
+                    pc.match_substring_regex(cells, r"[\r\n]\s*\S|^[\r\n]"),
+                    pc.greater_equal(pc.count_substring(cells, self._separator), width - 1),
+                )
                 for row in pc.indices_nonzero(broken).to_pylist():
                     if self._holds_rows([each[row].as_py() or "" for each in batch.columns], place):
                         raise InputError(
@@ -165,13 +174,13 @@ class TextSource(Source):
         ]
         return len(lines) > 1 and 2 * sum(alike) > len(lines)
 
-    def _batches(self, places: list[int], strict: bool = True) -> Iterator[pa.RecordBatch]:
+    def _batches(self, places: list[int]) -> Iterator[pa.RecordBatch]:
         names, ragged = [f"{place}" for place in places], []
 
         def on_ragged(row: Any) -> str:
             is_blank = not row.text.strip(self._separator + " \t`\x1a")
             is_comment = row.text.startswith("# ") and row.actual_columns == 1
-            if is_blank or is_comment or not strict:
+            if is_blank or is_comment:
                 return "skip"
             ragged.append(row)
             return "error"

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from bayescheck.data.containers import is_too_long
 from bayescheck.data.encoding import known_encoding
 from bayescheck.data.readers import open_file
-from bayescheck.data.schema import is_too_long
 from bayescheck.data.sources import DaskSource, FrameSource, PolarsSource, Source
 from bayescheck.errors import InputError
 

@@ -1,29 +1,24 @@
 """What kind of thing each column holds, and reading cells as that kind."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from bayescheck.data import amounts, dates, labels, limits
-from bayescheck.data.cells import bad_cell, characters
+from bayescheck.data.cells import bad_cell
+from bayescheck.data.containers import EXACT_INTEGERS, is_too_long, standard
 from bayescheck.data.encoding import known_encoding
 from bayescheck.errors import InputError, listing, unknown
 
 BLANK = ""
 # Past this many, labels like "12 kg" are measurements rather than a few named doses.
 MOST_LABELS_WITH_UNITS = 12
-# A column that starts with this many different numbers is numeric, without a look at the rest.
-CONVINCING_NUMBERS = 100
-# From here up, a float cannot tell neighbouring integers apart.
-EXACT_INTEGERS = 2**53
-
-_THREE_DECIMALS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+# A column that starts with this many different numbers, or dates, needs no further look.
+CONVINCING_CELLS = 100
 
 
 @dataclass(frozen=True)
@@ -83,50 +78,6 @@ class Cleaned:
     spellings: Mapping[str, int]
 
 
-def is_text(raw: pd.Series) -> bool:
-    return pd.api.types.is_string_dtype(raw.dtype)
-
-
-def is_too_long(numbers: pd.Series | pd.Index) -> bool:
-    return bool((abs(numbers) >= EXACT_INTEGERS).any())
-
-
-def standard(raw: pd.Series) -> pd.Series:
-    """Any container's column as one of three: real numbers, dates, or stripped text."""
-    if isinstance(raw.dtype, pd.CategoricalDtype):
-        categories = standard(pd.Series(raw.cat.categories, name=raw.name))
-        categories = categories.convert_dtypes() if categories.dtype.kind in "iu" else categories
-        return categories.reindex(raw.array.codes).set_axis(raw.index)
-    if raw.dtype == object:
-        typed = raw.infer_objects()
-        is_lossy = typed.dtype == float and is_too_long(typed) and int in map(type, raw)
-        if typed.dtype == object or is_lossy:
-            typed = raw.map(_as_text, na_action="ignore")
-        raw = typed
-    if isinstance(raw.dtype, pd.PeriodDtype):
-        raw = raw.dt.to_timestamp()
-    kind = raw.dtype.kind
-    if kind in "iuf":
-        return raw
-    if kind == "M":
-        return pd.Series(dates.naive(pd.to_datetime(raw)), raw.index, name=raw.name)
-    if kind == "m":
-        return raw / pd.Timedelta(days=1)
-    if kind == "c":
-        raise InputError(f"Column {raw.name!r} holds complex numbers. Use their real part.")
-    text = raw.astype("str")
-    may_have_spaces = any((part <= ord(" ")).any() for part in characters(text))
-    return text.str.strip() if may_have_spaces else text
-
-
-def _as_text(cell: object) -> str:
-    """The number 1.234 gets another 0, lest a table with decimal commas take it for 1234."""
-    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
-    if isinstance(cell, float | Decimal):
-        return f"{text}0" if _THREE_DECIMALS.fullmatch(text) else text.removesuffix(".0")
-    return text
-
-
 def infer(
     raw: pd.Series, declared: bool, missing: Collection[str], order: Sequence[str] = ()
 ) -> Column:
@@ -150,11 +101,16 @@ def _measured(raw: pd.Series, missing: Collection[str]) -> Column | None:
     """Numbers or dates if most cells are, so that a typo among them is an error."""
     if raw.dtype.kind in "iufM":
         return Column("date" if raw.dtype.kind == "M" else "number")
-    head = raw.iloc[: 2 * CONVINCING_NUMBERS]
-    if head.nunique() > CONVINCING_NUMBERS and amounts.plain_numbers(head) is not None:
-        return Column("number")
+    head = raw.iloc[: 2 * CONVINCING_CELLS]
+    if head.nunique() > CONVINCING_CELLS:
+        if amounts.plain_numbers(head, amounts.mark_at_a_glance(head)) is not None:
+            return Column("number")
+        if dates.is_date(head.dropna()).all():
+            return Column("date")
     counts = raw.value_counts(sort=False)
     distinct = counts.index.to_series()
+    if amounts.plain_numbers(distinct) is not None:
+        return Column("number")
     present = ~is_missing_value(distinct, missing)
     distinct, counts = distinct[present], counts[present]
     if len(distinct) and not distinct.str.contains("[0-9]").any():
@@ -237,7 +193,7 @@ def _spellings(raw: pd.Series, absent: np.ndarray) -> dict[str, int]:
 def _clean_numbers(raw: pd.Series, missing: Collection[str], decimal: str | None) -> Cleaned:
     if raw.dtype.kind in "iuf":
         values = raw.to_numpy(dtype=float)
-    elif decimal != "," and (plain := amounts.plain_numbers(raw.astype("str"))) is not None:
+    elif (plain := amounts.plain_numbers(raw.astype("str"), decimal)) is not None:
         values = plain
     else:
         text = raw.astype("str")

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayescheck.clock import check_time
-from bayescheck.data.totals import refuse_totals
+from bayescheck.data.totals import ends_of, refuse_totals
 from bayescheck.errors import InputError, unknown
 
 LARGE_CELLS = 20_000_000
@@ -97,20 +97,17 @@ class Source(ABC):
 
     def whole_rows(self) -> Iterator[pd.DataFrame]:
         """Raw cells of every column, named or not, a piece at a time."""
-        return self._whole_rows(self._pieces(self._everywhere, self._look_rows))
-
-    def _whole_rows(self, pieces: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         start, names = 0, [self._header[place] for place in self._everywhere]
-        for piece in pieces if names else ():
+        for piece in self._pieces(self._everywhere, self._look_rows) if names else ():
             check_time()
             yield _labelled(piece, names, start)
             start += len(piece)
 
     def refuse_totals(self) -> None:
         """A large table in a program's own format has no rows that were added by hand."""
-        if self.row_count and self.row_count <= self._look_rows:
-            for rows in self._whole_rows(self._pieces(self._everywhere, None)):
-                refuse_totals(rows)
+        if self._everywhere and self.row_count and self.row_count <= self._look_rows:
+            [rows] = self._pieces(self._everywhere, None)
+            FrameSource(rows).refuse_totals()
 
     def map[T](
         self, work: Callable[[pd.DataFrame], T], columns: Sequence[str], rows: int
@@ -161,10 +158,13 @@ class FrameSource(Source):
             yield piece.iloc[:, places]
 
     def refuse_totals(self) -> None:
-        rows = _labelled(self._frame, self._header, 0)
-        if self._frame.index.dtype.kind == "O":
-            rows.insert(0, "", self._frame.index.to_numpy(), allow_duplicates=True)
-        refuse_totals(rows)
+        for end in ends_of(len(self._frame)):
+            rows = self._frame.iloc[end]
+            labels = rows.index
+            rows = _labelled(rows, self._header, end.indices(len(self._frame))[0])
+            if labels.dtype.kind == "O":
+                rows.insert(0, "", labels.to_numpy(), allow_duplicates=True)
+            refuse_totals(rows)
 
 
 class PolarsSource(Source):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayescheck.clock import check_time
+from bayescheck.data.containers import standard
 from bayescheck.data.conventions import Conventions
 from bayescheck.data.labels import spell
 from bayescheck.data.opening import TableLike, open_table
@@ -20,7 +21,6 @@ from bayescheck.data.schema import (
     clean,
     infer,
     order_of,
-    standard,
     with_baseline,
 )
 from bayescheck.data.sources import Source
@@ -110,12 +110,13 @@ def load_table(
     schema = Conventions(source).settle(raw, infer_schema(source, raw, options))
     frame, rows = complete_rows(raw, chunk.index, schema, keep_missing)
     require_rows(rows)
-    refuse_last_sum(frame)
     if rows.dropped:
         schema = keep_levels(schema, levels_in(frame), options)
         frame = _with_levels(frame, schema)
     # A copy, so that a later change to the user's arrays cannot reach the fit.
-    return Table(frame.copy(), replace(rows, notes=notes_on(source, frame)), schema)
+    frame = frame.copy()
+    refuse_last_sum(frame)
+    return Table(frame, replace(rows, notes=notes_on(source, frame)), schema)
 
 
 def notes_on(source: Source, frame: pd.DataFrame) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ also close the table, or hold the sums or means of the rows beside it.
 """
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ WORDS = (
 )
 # Subtotals recur and a total comes last, so a long table shows them at one of its ends.
 END_ROWS = 1_000
+COLUMNS_SUMMED = 40
 FEWEST_ROWS = 5
 SURE_SHARE = 0.75
 
@@ -30,16 +30,21 @@ _ANY = re.compile(
 )
 
 
+def ends_of(rows: int) -> list[slice]:
+    """The stretches of a table to look through."""
+    return [slice(rows)] if rows <= 2 * END_ROWS else [slice(END_ROWS), slice(-END_ROWS, None)]
+
+
 def refuse_totals(rows: pd.DataFrame) -> None:
     """`rows` are raw, with every column: the label is often in one that the model leaves out."""
     labelled = {
-        place: rows.iloc[:, place].isin(_labels(rows.iloc[:, place].tolist())).to_numpy()
+        place: rows.iloc[:, place].isin(labels).to_numpy()
         for place, dtype in enumerate(rows.dtypes)
-        if dtype.kind in "OU" and _labels(_ends(rows.iloc[:, place].array))
+        if dtype.kind in "OU" and (labels := _labels(rows.iloc[:, place]))
     }
     if not labelled:
         return
-    numbers = np.column_stack([_numbers(cells) for _, cells in rows.items()])
+    numbers = np.column_stack([_numbers(c) for _, c in rows.iloc[:, :COLUMNS_SUMMED].items()])
     for place, flagged in labelled.items():
         cells, at = rows.iloc[:, place], np.flatnonzero(flagged)
         found = [row for row in at.tolist() if _CERTAIN.fullmatch(cells.iloc[row].strip())]
@@ -50,16 +55,15 @@ def refuse_totals(rows: pd.DataFrame) -> None:
 
 def refuse_last_sum(frame: pd.DataFrame) -> None:
     """A last row that is the sum of many different numbers needs no label to be known."""
-    for name, column in frame.items():
-        if column.dtype == float and len(column) > 2 * FEWEST_ROWS:
-            values = column.to_numpy()
-            above, last = values[:-1], values[-1]
-            if (
-                abs(last) > 2 * np.abs(above[:END_ROWS]).max()
-                and np.isclose(np.nansum(above), last, rtol=1e-4, atol=0)
-                and len(np.unique(above)) >= 2 * FEWEST_ROWS
-            ):
-                raise _totals(f"the sum of column {name!r} in", frame.index[-1:])
+    floats = frame.select_dtypes(float)
+    values = floats.to_numpy()
+    above, last = values[:-1], values[-1]
+    if len(above) < 2 * FEWEST_ROWS:
+        return
+    for place in np.flatnonzero(np.abs(last) > 2 * np.abs(above[:END_ROWS]).max(axis=0)):
+        is_sum = np.isclose(np.nansum(above[:, place]), last[place], rtol=1e-4, atol=0)
+        if is_sum and len(np.unique(above[:, place])) >= 2 * FEWEST_ROWS:
+            raise _totals(f"the sum of column {floats.columns[place]!r} in", frame.index[-1:])
 
 
 def _totals(what: str, rows: pd.Index) -> InputError:
@@ -69,12 +73,8 @@ def _totals(what: str, rows: pd.Index) -> InputError:
     )
 
 
-def _ends(cells: Any) -> list[object]:
-    return [*np.asarray(cells[:END_ROWS]), *np.asarray(cells[-END_ROWS:])]
-
-
-def _labels(cells: list[object]) -> list[str]:
-    texts = {cell for cell in cells if isinstance(cell, str)}
+def _labels(cells: pd.Series) -> list[str]:
+    texts = {cell for cell in np.asarray(cells) if isinstance(cell, str)}
     return [text for text in texts if _ANY.fullmatch(text.strip())]
 
 
@@ -90,11 +90,14 @@ def _closing(cells: pd.Series, flagged: np.ndarray, numbers: np.ndarray) -> list
     data = np.flatnonzero(~flagged & np.isfinite(numbers).any(axis=1))
     if len(data) < FEWEST_ROWS:
         return []
-    below = [row for row in np.flatnonzero(flagged).tolist() if row > data[-1]]
+    # In a long table the rows that were summed are out of sight, so "West Total" must do.
+    is_cut = len(cells) == END_ROWS
     return [
         row
-        for row in below[-FEWEST_ROWS:]
-        if _ALONE.fullmatch(cells.iloc[row].strip()) and (cells == cells.iloc[row]).sum() == 1
+        for row in np.flatnonzero(flagged)[-FEWEST_ROWS:].tolist()
+        if row > data[-1]
+        and (_ALONE.fullmatch(label := cells.iloc[row]) or (is_cut and "total" in label.lower()))
+        and (cells == label).sum() == 1
     ]
 
 
