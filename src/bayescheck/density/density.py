@@ -34,10 +34,8 @@ class _Data:
 class Density:
     """A blueprint's density, with its conditional coordinates integrated out."""
 
-    def __init__(
-        self, blueprint: Blueprint, between_pieces: Callable[[], None] = check_time
-    ) -> None:
-        self.blueprint, self._between_pieces = blueprint, between_pieces
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.blueprint = blueprint
         self.size = len(blueprint.start)
         self.dimension = self.size - blueprint.conditional
         # Ctrl-C in the compiling thread would wait for LLVM, and be lost in one of its callbacks.
@@ -99,7 +97,7 @@ class Density:
         gradients = np.empty((0 if output_size else count, free))
         data, done = self._lean if output_size else self._whole, 0
         while done < count:
-            self._between_pieces()
+            check_time()
             by_time = SECONDS_A_PIECE / data.seconds_a_point if data.seconds_a_point else 1
             end = min(count, done + 1 + int(min(by_time, NUMBERS_A_PIECE // self.size)))
             whole = np.zeros((end - done, self.size))

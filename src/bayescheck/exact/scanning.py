@@ -4,7 +4,7 @@ A grid's error check cannot see a peak that lies between its nodes. So the prior
 first, by scattered points and along dense lines, and a density with many ridges is refused.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import signal, spatial, special
@@ -19,6 +19,7 @@ from bayescheck.exact.quadrature import FEWEST_NODES, Function
 SCATTERED = {1: 8, 2: 12, 3: 13}
 ON_A_LINE = {1: 15, 2: 11, 3: 11}
 RANDOM_LINES = 3
+ON_A_WIDE_LINE, FAR_STARTS = 1024, 4
 NEIGHBOURS, MOST_STARTS = 12, 40
 FARTHEST_SCORE = 4.5
 # Where a prior is flat, the scan reaches this many times as far.
@@ -57,7 +58,8 @@ class Range:
 def scan_cost(size: int) -> int:
     """How many points the scan and the smallest grid evaluate."""
     lines = size * (1 + RANDOM_LINES) if size > 1 else 1
-    return 2 ** SCATTERED[size] + lines * 2 ** ON_A_LINE[size] + FEWEST_NODES[size]
+    on_lines = lines * 2 ** ON_A_LINE[size] + size * ON_A_WIDE_LINE
+    return 2 ** SCATTERED[size] + on_lines + FEWEST_NODES[size]
 
 
 def peaks_by_scanning(log_density: Function, draws: Array, is_flat: Array) -> tuple[Array, Array]:
@@ -78,23 +80,35 @@ def peaks_by_scanning(log_density: Function, draws: Array, is_flat: Array) -> tu
     if not peaks:
         raise Unavailable("Quadrature found no point at which the density is finite.")
     steps = np.linspace(-FARTHEST_SCORE, FARTHEST_SCORE, 2 ** ON_A_LINE[size])
-    along = prior.at(np.repeat(steps[:, None], size, axis=1))
+    scores_along = np.repeat(steps[:, None], size, axis=1)
+    along = prior.at(scores_along)
     found = [np.array([peak.point for peak in peaks])]
     for through in (peaks[0].point, *draws[: RANDOM_LINES * (size > 1)]):
         for axis in np.eye(size, dtype=bool):
             line = np.where(axis, along, through)
-            found.append(line[_ridges(log_density(line), size)])
+            ridges = _ridges(log_density(line))
+            _require_few(ridges, size)
+            found.append(line[ridges])
+    # A prior may have a far mode that none of its draws fell in.
+    wide = replace(prior, is_flat=np.ones(size)).at(scores_along[:: len(steps) // ON_A_WIDE_LINE])
+    for axis in np.eye(size, dtype=bool):
+        line = np.where(axis, wide, peaks[0].point)
+        heights = log_density(line)
+        ridges = _ridges(heights)
+        found.append(line[ridges[np.argsort(-heights[ridges])[:FAR_STARTS]]])
     return np.vstack(found), np.linalg.norm(peaks[0].frame, axis=1)
 
 
-def _ridges(heights: Array, size: int) -> Array:
+def _ridges(heights: Array) -> Array:
     heights = heights.clip(-1e300)
     # Far down a tail, rounding alone makes ridges.
-    ridges = signal.find_peaks(heights, prominence=LEAST_PROMINENCE + 1e-9 * np.abs(heights))[0]
+    return signal.find_peaks(heights, prominence=LEAST_PROMINENCE + 1e-9 * np.abs(heights))[0]
+
+
+def _require_few(ridges: Array, size: int) -> None:
     crowded = size == 1 and (np.diff(ridges) < FEWEST_POINTS_A_RIDGE).any()
     if len(ridges) > MOST_RIDGES[size] or crowded:
         raise Unavailable(
             f"The posterior has {len(ridges):,} ridges along one line, so a grid could miss a "
             "narrow mode; use smc."
         )
-    return ridges

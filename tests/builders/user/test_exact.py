@@ -55,9 +55,16 @@ def test_two_far_modes_are_weighed():
     assert exact(model).summary()["mean"].iloc[0] == pytest.approx(weights @ grid, abs=0.01)
 
 
+def test_a_far_mode_that_prior_draws_miss_sets_the_sd():
+    with pm.Model() as model:
+        pm.NormalMixture("x", [0.9999, 0.0001], [0, 500], [1, 0.1])
+    variance = 0.9999 + 0.0001 * (0.01 + 0.9999 * 500**2)
+    assert exact(model).summary()["sd"].item() == pytest.approx(variance**0.5, rel=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("free_amplitude", [False, True])
-def test_a_period_is_right_or_unavailable(seed, free_amplitude):
+def test_a_period_is_found_alone_and_refused_beside_another_parameter(seed, free_amplitude):
     rng = np.random.default_rng(seed)
     t, true = rng.uniform(0, 700, 40), rng.uniform(5, 30)
     y = rng.normal(np.sin(2 * np.pi * t / true), 0.5)
@@ -68,7 +75,7 @@ def test_a_period_is_right_or_unavailable(seed, free_amplitude):
     fit = exact(model)
     if free_amplitude:
         assert fit.verdict == "unavailable" and "ridges" in fit.reasons[0]
-    elif fit.verdict != "unavailable":
+    else:
         assert fit.summary().loc["period", "mean"] == pytest.approx(true, rel=0.005)
 
 
@@ -76,10 +83,9 @@ def test_a_moment_that_does_not_exist_is_not_given_a_number():
     with pm.Model() as model:
         pm.StudentT("wide", nu=1.5)
         pm.StudentT("tame", nu=5)
-    fit = exact(model)
-    if fit.verdict != "unavailable":
-        assert np.isinf(fit.summary().loc["wide", "sd"])
-        assert_row(fit.summary().loc["tame"], stats.t(5), 5e-3)
+    summary = exact(model).summary()
+    assert np.isinf(summary.loc["wide", "sd"])
+    assert_row(summary.loc["tame"], stats.t(5), 5e-3)
 
 
 def test_an_improper_posterior_and_a_large_model_are_unavailable():

@@ -70,7 +70,7 @@ class Program:
 
     @cached_property
     def arrays(self) -> dict[str, Array]:
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for at, (variable, value) in enumerate(self._data.items()):
             if is_sparse(variable):
                 arrays |= {f"data{at}{part}": getattr(value, part) for part in SPARSE_PARTS}
@@ -158,7 +158,7 @@ class Program:
         width = sum(np.size(self._known[output]) for output in self._single.outputs)
         graph, arrays = self._outputs_only.graph, {**self._outputs_only.arrays, **settings}
         blueprint = Blueprint(graph, None, arrays, points[0], width, np.asarray)
-        return Density(blueprint, check_time).outputs(points)
+        return Density(blueprint).outputs(points)
 
 
 def _is_data(variable: Tensor) -> bool:

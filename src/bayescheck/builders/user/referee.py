@@ -28,6 +28,7 @@ MOST_NUMBERS = 40_000_000
 MOST_WATCHED = 6
 EVEN_DRAWS = 2**15
 NEGLIGIBLE_MASS = 1e-12
+ROUNDING = 4e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Referee:
             )
         starts, units = peaks_by_scanning(self._log_density, draws, self.is_flat)
         nearby = self._values(starts[0] + units * np.random.default_rng(0).normal(size=(99, size)))
-        varies = np.ptp(nearby, axis=0) > 1e-11 * np.abs(nearby).max(axis=0)
+        varies = np.ptp(nearby, axis=0) > ROUNDING * np.abs(nearby).max(axis=0)
         # A quantity that is constant but for rounding would never pass the error check.
         smooth = np.flatnonzero(~self._discrete & (varies | (np.ptp(nearby, axis=0) == 0)))
         watched = smooth[:MOST_WATCHED]
@@ -101,7 +102,7 @@ class Referee:
         means = average @ values
         variances = average @ (values - means[nodes]) ** 2
         mean, sd = grid.moments(means, variances) if grid else (means[0], np.sqrt(variances[0]))
-        constant = np.ptp(values, axis=0) <= 1e-11 * np.abs(values).min(axis=0)
+        constant = np.ptp(values, axis=0) <= ROUNDING * np.abs(values).min(axis=0)
         mean, sd = np.where(constant, values[0], mean), np.where(constant, 0.0, sd)
 
         def drawn(uniform: Array) -> Array:

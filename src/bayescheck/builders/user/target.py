@@ -19,7 +19,6 @@ from bayescheck.builders.user.program import Program
 from bayescheck.builders.user.referee import Referee
 from bayescheck.builders.user.symmetries import maybe_symmetric, simplexes
 from bayescheck.builders.user.variables import Variables
-from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.blueprint import Blueprint, JointMode
 from bayescheck.core.layout import Layout, Variable
@@ -197,7 +196,7 @@ class UserTarget(Target):
     @cached_property
     def _tunings(self) -> Tunings:
         def density(tunings: Tunings) -> Density:
-            return Density(self._bare_blueprint(tunings), check_time)
+            return Density(self._bare_blueprint(tunings))
 
         symmetric = maybe_symmetric(self._variables, self._centring.forms)
         return Pilot(self._centring, density, symmetric).tune()

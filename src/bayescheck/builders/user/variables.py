@@ -35,7 +35,7 @@ class Variables:
         self.symbols: dict[Tensor, Tensor] = {}
         self.initial: dict[Tensor, Array] = {}
         for rv, value in zip(model.free_RVs, map(np.asarray, initial), strict=True):
-            self.symbols[rv] = pt.tensor(rv.name, dtype=rv.dtype, shape=value.shape)
+            self.symbols[rv] = pt.tensor(name=rv.name, dtype=rv.dtype, shape=value.shape)
             self.initial[self.symbols[rv]] = value
         self.continuous = [rv for rv in model.free_RVs if "float" in rv.dtype]
         self.discrete = [rv for rv in model.free_RVs if "float" not in rv.dtype]
