@@ -208,9 +208,20 @@ def test_value_labels(name, write, tmp_path):
         load_table(tmp_path / name, ["age"])
 
 
+def test_sas_labels_come_from_the_catalogue_beside_the_file(tmp_path, monkeypatch):
+    frame = pd.DataFrame({"arm": [2.0, 1.0], "y": [2.0, 1.0]})
+    pyreadstat.write_sas7bdat(frame, tmp_path / "t.sas7bdat", variable_format={"arm": "ARMS"})
+    # No library writes a catalogue.
+    (tmp_path / "formats.sas7bcat").touch()
+    catalogue = pyreadstat.metadata_container(value_labels={"ARMS": {1.0: "placebo", 2.0: "drug"}})
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path, encoding: (None, catalogue))
+    rows = load_table(tmp_path / "t.sas7bdat", ["arm", "y"]).frame
+    assert rows.to_numpy().tolist() == [["drug", 2], ["placebo", 1]]
+
+
 def test_a_statistics_file_names_its_extra(tmp_path, monkeypatch):
     (tmp_path / "t.sav").write_text("x,y\n1,2\n")
-    with pytest.raises(InputError, match="as a SPSS file"):
+    with pytest.raises(InputError, match="as a file of SPSS"):
         open_table(tmp_path / "t.sav")
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     with pytest.raises(InputError, match=r"bayescheck\[stats\]"):

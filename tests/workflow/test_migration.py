@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayescheck as bc
+from bayescheck.data import parse_expression
 from bayescheck.workflow.migration import _bracketed
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -39,7 +40,7 @@ def test_a_fit_of_format_1_predicts_what_it_did_then(tmp_path):
 def test_brackets_keep_the_meaning_that_python_gives(text):
     rows = pd.DataFrame(np.indices((2, 2, 2)).reshape(3, -1).T, columns=[*"abc"])
     expected = [eval(text, {}, row) for row in rows.to_dict("records")]
-    expression = bc.data.parse_expression(_bracketed(f"I({text})"))
+    expression = parse_expression(_bracketed(f"I({text})"))
     assert expression.evaluate(rows).tolist() == expected
 
 

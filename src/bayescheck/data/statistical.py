@@ -32,14 +32,18 @@ def open_statistical(path: Path, encoding: str | None) -> Source:
         ) from None
     options = {"encoding": encoding} if encoding and function != "read_por" else {}
     errors = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError
-    with reading(path, f"a {program} file", *errors):
+    with reading(path, f"a file of {program}", *errors):
         frame, about = getattr(pyreadstat, function)(path, **options)
         labels = about.variable_value_labels
         # SAS keeps its labels in a catalogue beside the data.
         beside = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
         if program == "SAS" and (catalogue := next(filter(Path.exists, beside), None)):
             formats = pyreadstat.read_sas7bcat(catalogue, encoding=encoding)[1].value_labels
-            labels = {name: formats.get(key, {}) for name, key in about.variable_to_label.items()}
+            labels = {
+                # A format is named with its width, as in ARMS8.
+                name: formats.get(key.upper().rstrip("0123456789."), {})
+                for name, key in about.variable_to_label.items()
+            }
     for name, names in labels.items():
         frame[name] = _labelled(frame[name], names)
     return FrameSource(frame, path)
