@@ -60,3 +60,40 @@ def test_evenly_spaced_inputs_give_no_aliases_by_default():
     assert target.process.scalars[at].prior.support[0] == 2
     periods = np.array([target.process.constrain(mode.free)[at] for mode in target.plan.modes])
     assert periods.min() > 2 and np.abs(periods / 7 - 1).min() < 0.01
+
+
+def on_a_whole_grid(table, priors):
+    """The period's mean and sd, over a grid of all four hyperparameters, with no intercept."""
+    lags, y = np.subtract.outer(*[table["x"].to_numpy()] * 2), table["y"].to_numpy()
+    periods = 100 / np.arange(0.3, 50, 0.02)
+    amplitudes, sigmas = np.geomspace(0.1, 6, 10), np.geomspace(0.08, 1.6, 16)
+
+    def log_prior(name, values):
+        return stats.norm.logpdf(np.log(values), *priors[name])
+
+    squares, heights = np.sin(np.pi * lags / periods[:, None, None]) ** 2, []
+    for lengthscale in np.geomspace(0.15, 4, 10):
+        sizes, directions = np.linalg.eigh(np.exp(-2 * squares / lengthscale**2))
+        for amplitude in amplitudes:
+            variances = amplitude**2 * sizes + sigmas[:, None, None] ** 2
+            fit = -np.sum(np.log(variances) + (y @ directions) ** 2 / variances, axis=2) / 2
+            fit = special.logsumexp(fit + log_prior("sigma", sigmas)[:, None], axis=0)
+            heights.append(
+                fit + log_prior("lengthscale", lengthscale) + log_prior("amplitude", amplitude)
+            )
+    # Even steps of frequency are steps of log period in proportion to the period.
+    shares = special.logsumexp(heights, axis=0) + log_prior("period", periods) + np.log(periods)
+    shares = special.softmax(shares)
+    return shares @ periods, np.sqrt(shares @ (periods - shares @ periods) ** 2)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_auto_gives_the_period_of_a_grid_with_every_hyperparameter_learned(seed):
+    table, _ = uneven_cycle(seed)
+    logs = {"period": (3.4, 0.5), "lengthscale": (0, 0.6), "amplitude": (0, 0.7), "sigma": (-1, 1)}
+    priors = {name: bc.LogNormal(*given) for name, given in logs.items()}
+    fit = bc.fit(bc.GP("y ~ 0 + x", kernel="periodic", priors=priors), table, seed=seed)
+    mean, sd = on_a_whole_grid(table, logs)
+    assert fit.verdict == "trusted"
+    assert fit.summary().loc["period", "mean"] == pytest.approx(mean, abs=0.1 * sd)
+    assert fit.summary().loc["period", "sd"] == pytest.approx(sd, rel=0.2)
