@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,3 +99,9 @@ def test_the_same_words_may_be_labels(labels):
         frame = ROWS.assign(kind=rng.permutation(np.resize(labels, 30)), n=rng.integers(0, 3, 30))
         for rows in (frame, frame.sort_values("kind"), frame[["kind", "n"]]):
             assert load_table(rows, ["n"]).rows.used == 30
+
+
+def test_a_total_that_closes_a_dask_frame_is_refused(tmp_path):
+    pd.concat([ROWS, summary(ROWS, "sum", region="Total")]).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(InputError, match=f"'Total' in row {len(ROWS) + 1}"):
+        load_table(dd.read_csv(tmp_path / "rows.csv"), ["y"])

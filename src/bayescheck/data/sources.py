@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayescheck.clock import check_time
-from bayescheck.data.totals import ends_of, refuse_totals
+from bayescheck.data.totals import END_ROWS, ends_of, refuse_totals
 from bayescheck.errors import InputError, unknown
 
 LARGE_CELLS = 20_000_000
@@ -231,7 +231,13 @@ class DaskSource(Source):
             yield from _slices(part.compute(), rows)
 
     def refuse_totals(self) -> None:
-        """It would take a pass over every column."""
+        """Only the end of the last partition, since more would take a pass over every column."""
+        try:
+            rows, count = self._frame.tail(END_ROWS), sum(self._lengths([0]))
+        except ValueError:
+            # Dask guessed a column's type wrongly, which matters only if the model reads it.
+            return
+        refuse_totals(_labelled(rows, self._header, count - len(rows)))
 
     def map[T](
         self, work: Callable[[pd.DataFrame], T], columns: Sequence[str], rows: int
