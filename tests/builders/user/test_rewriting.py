@@ -37,6 +37,7 @@ CENTRED = {
     "zero sum": lambda s: pm.ZeroSumNormal("x", s, shape=4),
     "named dims": lambda s: pmd.Normal("x", 0, s, dims="unit"),
     "correlated": lambda s: pm.MvNormal("x", s, chol=root(), shape=(2, 3)),
+    "a process": lambda s: pm.MvNormal("x", 1, s * np.eye(6) + np.ones((6, 6)), shape=6),
     "CAR": lambda s: pm.CAR("x", np.zeros(4), PATH, 0.5, s),
     "sparse CAR": lambda s: pm.CAR("x", np.zeros(4), sparse.csr_matrix(PATH), 0.5, s),
     "walks": lambda s: pm.GaussianRandomWalk("x", 0.1, s, init_dist=start(), shape=(2, 4)),
@@ -104,6 +105,14 @@ def test_any_degree_of_centring_keeps_the_density(name):
     assert height == pytest.approx(truth(plain) + np.linalg.slogdet(jacobian)[1], abs=1e-4)
     np.testing.assert_allclose(target._centring.from_plain(plain[None], tunings)[0], z, atol=1e-9)
     assert interpreted(target.plain())(z)[0] == pytest.approx(truth(z))
+
+
+@pytest.mark.parametrize(("name", "log_scale"), [("nested", -60), ("walks", -60), ("beta", 60)])
+def test_rounding_makes_no_mass_far_down_a_tail(name, log_scale):
+    target = UserTarget(built(CENTRED[name]))
+    point = np.append(log_scale, np.full(len(target.plain().start) - 1, 30.0))
+    height = interpreted(target._blueprint(target._centring.non_centred))(point)[0]
+    assert not np.isfinite(height)
 
 
 @pytest.mark.parametrize("backwards", [False, True])

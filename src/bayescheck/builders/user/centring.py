@@ -17,6 +17,9 @@ from bayescheck.builders.user.variables import Variables
 from bayescheck.core.arrays import Array, Tensor
 
 MOST_NOISE_SCALES = 12
+# An element whose sd is a smaller share of its value rounds to its location. Its prior would then
+# be flat in z, and so hold infinite mass.
+RESOLUTION = 1e-14
 
 type Settings = dict[str, Array]
 
@@ -65,13 +68,18 @@ class Centring:
         for rv, form in self.forms.items():
             size = self.variables.size(rv)
             basis = np.eye(size) if isinstance(form, Rotated) else None
-            none = np.zeros(size)
-            tunings[rv] = Tuning(0.0, 1.0, none, none, np.zeros((3, len(self.noise_scales))), basis)
+            # The rewritten value is not used but must be finite, which an explosive chain's is
+            # only with pseudo-observations to hold it.
+            noise = np.zeros((3, len(self.noise_scales)))
+            tunings[rv] = Tuning(0.0, 1.0, np.ones(size), np.zeros(size), noise, basis)
         return tunings
 
     @cached_property
     def non_centred(self) -> dict[Tensor, Tuning]:
-        return {rv: replace(tuning, rewritten=1.0) for rv, tuning in self.as_written.items()}
+        return {
+            rv: replace(tuning, rewritten=1.0, precision=0 * tuning.precision)
+            for rv, tuning in self.as_written.items()
+        }
 
     @staticmethod
     def settings(tunings: dict[Tensor, Tuning]) -> Settings:
@@ -87,7 +95,8 @@ class Centring:
             x, slopes = substituted(form.forward(symbol, pseudo), values)
             blend = rewritten * x + (1 - rewritten) * values[symbol]
             values[symbol] = symbol.type.filter_variable(blend.astype(symbol.dtype))
-            log_jacobian += rewritten * pt.log(slopes).sum()
+            is_lost = pt.gt(rewritten * RESOLUTION * abs(x), slopes)
+            log_jacobian += pt.switch(is_lost, -np.inf, rewritten * pt.log(slopes)).sum()
         return values, log_jacobian
 
     def prior_weights(self) -> dict[Tensor, Tensor]:

@@ -18,6 +18,9 @@ import pytensor.tensor as pt
 from bayescheck.builders.user.carry import carry
 from bayescheck.core.arrays import Tensor
 
+# For a small matrix in each of many groups, a solver's calls would cost more than the whole model.
+LARGEST_UNROLLED = 5
+
 
 @dataclass(frozen=True)
 class Pseudo:
@@ -109,14 +112,24 @@ class Correlated(Form):
         # With x = location + root·e, row j reads: root_jj e_j + (1 - w_j) Σ root_jk e_k = step_j.
         mean, sd = conditional(self.location, self.scale, pseudo)
         given_up = 1 - (sd / self.scale) ** 2
-        size = z.type.shape[-1]
-        system = self.root * (np.eye(size) + np.tri(size, k=-1) * given_up[..., None])
-        white = _solve(system, mean - self.location + sd * z)
-        return self.location + (self.root * white[..., None, :]).sum(axis=-1), sd
+        size, step = z.type.shape[-1], mean - self.location + sd * z
+        earlier = self.root * np.tri(size, k=-1)
+        if size > LARGEST_UNROLLED:
+            white = _solve(self.root + (given_up[..., None] - 1) * earlier, step)
+        else:
+            # Each pass settles one more element, and the last one's own value is not needed.
+            white = step / self.scale
+            for _ in range(size - 2):
+                white = (step - given_up * _times(earlier, white)) / self.scale
+        return self.location + step + (1 - given_up) * _times(earlier, white), sd
 
     def backward(self, x: Tensor, pseudo: Pseudo) -> Tensor:
         expected = x - self.scale * _solve(self.root, x - self.location)
         return Independent(expected, self.scale).backward(x, pseudo)
+
+
+def _times(matrix: Tensor, vector: Tensor) -> Tensor:
+    return (matrix * vector[..., None, :]).sum(axis=-1)
 
 
 def _solve(lower: Tensor, vector: Tensor) -> Tensor:
@@ -180,8 +193,9 @@ class Increments(Chain):
     """The steps of a walk that was built by a cumulative sum, on which the data bear."""
 
     def forward(self, z: Tensor, pseudo: Pseudo) -> tuple[Tensor, Tensor]:
-        walk, slopes = super().forward(z, pseudo)
-        return pt.concatenate([walk[:1], walk[1:] - walk[:-1]]), slopes
+        shift, gain, sd = self._steps(z, pseudo)
+        step = shift + sd * z[:, None]
+        return (step + (gain - 1) * carry(step, gain))[:, 0], sd[:, 0]
 
     def backward(self, x: Tensor, pseudo: Pseudo) -> Tensor:
         return super().backward(pt.specify_shape(pt.cumsum(x), x.type.shape), pseudo)
