@@ -219,7 +219,8 @@ def test_a_plain_file_loads_no_optional_library(write):
     script = (
         "import sys; from bayescheck.data import *; f = parse_formula('y ~ site');"
         "Design.fit(f, load_table(sys.argv[1], ['y', 'site']));"
-        "print({'formulaic', 'charset_normalizer', 'dask', 'polars'} & set(sys.modules))"
+        "print({'formulaic', 'bs4', 'dask', 'polars'} & set(sys.modules))"
     )
-    run = subprocess.run([sys.executable, "-c", script, write(CLEAN)], capture_output=True)
+    plain = write("y,site\n1,north\n2,south\n")
+    run = subprocess.run([sys.executable, "-c", script, plain], capture_output=True)
     assert run.stdout.strip() == b"set()"

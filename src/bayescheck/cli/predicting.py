@@ -86,7 +86,12 @@ def predict(
                 fit.plot_forecast(horizon, plot, level=level, force=force)
             shown = future.astype(dict.fromkeys(future.select_dtypes("datetime"), str))
             parts = prediction.chunks(future)
-            chunks = (shown.join(part, how="right", suffixes=(" (input)", "")) for part in parts)
+            chunks = (
+                shown.merge(
+                    part, "right", left_index=True, right_index=True, suffixes=(" (input)", "")
+                )
+                for part in parts
+            )
         if json and out is None:
             _write_json(prediction, chunks, file)
         else:

@@ -33,23 +33,20 @@ def blocks(path: Path) -> Iterator[bytes]:
 
 
 def detect(path: Path, otherwise: str | None) -> str:
-    """UTF-8 is never put to the detector, which takes "°C" for Windows-1252."""
-    decode = codecs.getincrementaldecoder("utf-8")().decode
-    try:
-        for block in blocks(path):
-            decode(block[:1] if block.isascii() else block)
-        decode(b"", True)
-    except UnicodeDecodeError as error:
-        if otherwise:
-            return otherwise
-        from charset_normalizer import from_bytes
+    """From the first block that is not plain ASCII. `otherwise` takes Windows-1252's place."""
+    sample = next((block for block in blocks(path) if not block.isascii()), None)
+    if sample is None:
+        return "utf-8"
+    from bs4 import UnicodeDammit
 
-        # Its usual threshold is for prose, and a column of prices in £ exceeds it.
-        match = from_bytes(error.object, cp_isolation=["utf_16", "cp1252"], threshold=100).best()
-        if match is None:
-            raise not_text(path) from None
-        return known_encoding(match.encoding)
-    return "utf-8"
+    if len(sample) == BLOCK_BYTES:
+        # An even offset beside a line break splits no character, in any of the encodings.
+        sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2] or sample
+    read = UnicodeDammit(sample, user_encodings=(allowed := ["utf-8", otherwise or "cp1252"]))
+    found = read.original_encoding
+    if read.contains_replacement_characters or found not in (*allowed, "utf-16le", "utf-16be"):
+        raise not_text(path)
+    return "utf-16" if found.startswith("utf-16") else found
 
 
 def not_text(path: Path) -> InputError:

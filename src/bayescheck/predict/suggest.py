@@ -109,7 +109,9 @@ def suggest(
     rows = box.rows(np.array(chosen))
     predicted = Prediction(result, level).at(rows)[["mean", "sd", "mean_lower", "mean_upper"]]
     predicted["expected_improvement"] = np.exp(log_improvement(np.array(chosen)))
-    table = rows[list(box.ends)].join(predicted, suffixes=("", " (predicted)"))
+    table = rows[list(box.ends)].merge(
+        predicted, "left", left_index=True, right_index=True, suffixes=("", " (predicted)")
+    )
     table.attrs["notes"] = cautions(result)
     return table
 

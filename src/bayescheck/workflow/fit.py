@@ -58,7 +58,13 @@ class Fit(StudyOutputs, Result):
     def forecast(self, horizon: int, level: float | None = None) -> pd.DataFrame:
         """The next values of the input, each with the columns of `predict`."""
         rows = self.future_rows(horizon)
-        return rows.join(self.predict(rows, level), suffixes=(" (input)", ""))
+        return rows.merge(
+            self.predict(rows, level),
+            "left",
+            left_index=True,
+            right_index=True,
+            suffixes=(" (input)", ""),
+        )
 
     def suggest(
         self,
