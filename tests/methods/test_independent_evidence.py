@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import special, stats
 
 import bayescheck as bc
 from bayescheck.methods import workspace
@@ -84,15 +85,55 @@ def test_a_long_tail_is_right_or_not_trusted_and_one_with_no_variance_is_noted()
 
 
 def test_slow_chains_go_on_until_they_have_enough():
-    # Trees of three steps at most cross a long, curved ridge slowly.
+    # Trees of seven steps at most cross a long, curved ridge slowly.
     with pm.Model() as model:
         x = pm.Normal("x")
         pm.Potential("ridge", -(((pm.Flat("y") - x**2) / 0.25) ** 2) / 2)
-    short = bc.fit(model, method=bc.NUTS(max_depth=2, target_accept=0.99, draws=1000), seed=1)
+    short = bc.fit(model, method=bc.NUTS(max_depth=3, target_accept=0.99, draws=1000), seed=1)
     assert short.verdict == "untrusted" and short.diagnostics["ess_bulk_min"] < 100
-    fit = bc.fit(model, method=bc.NUTS(max_depth=2, target_accept=0.99), seed=1)
-    assert fit.diagnostics["ess_bulk_min"] > 100
+    fit = bc.fit(model, method=bc.NUTS(max_depth=3, target_accept=0.99), seed=1)
+    assert fit.verdict == "trusted"
     assert fit.posterior.values.shape[:2] == (4, 4000)
     assert (
         abs(fit.summary().loc["y", "mean"] - 1) < 4 * (2 / fit.diagnostics["ess_bulk_min"]) ** 0.5
     )
+
+
+def test_a_funnel_that_cannot_be_rewritten_does_not_swallow_the_chains():
+    rng = np.random.default_rng(0)
+    y = rng.normal(rng.normal(1, 0.7, (30, 1)), 0.7, (30, 10))
+    with pm.Model() as model:
+        tau, a = pm.HalfNormal("tau", 2), pm.Flat("a", shape=30)
+        pm.Potential("centred", pm.logp(pm.Normal.dist(pm.Normal("mu", 0, 5), tau), a))
+        pm.Normal("y", a[:, None], 0.7, observed=y)
+    taus = np.linspace(0.01, 2, 200)
+    covariances = (taus[:, None, None] ** 2 + 0.049) * np.eye(30) + 25
+    heights = [stats.multivariate_normal.logpdf(y.mean(axis=1), cov=c) for c in covariances]
+    shares = special.softmax(heights - taus**2 / 8)
+    sd = np.sqrt(shares @ (taus - shares @ taus) ** 2)
+    for method in "auto", "nuts":
+        fit = bc.fit(model, method=method, seed=1)
+        gap = fit.summary().loc["tau", "mean"] - shares @ taus
+        assert fit.verdict == "trusted"
+        assert abs(gap) < 4 * sd / fit.diagnostics["ess_bulk_min"] ** 0.5
+
+
+def test_with_no_search_a_perfect_fit_to_one_mode_is_not_trusted():
+    with pm.Model() as model:
+        x = pm.Flat("x", shape=410)
+        wells = pm.math.stack([-((x[:10] - 6) ** 2) / 2, -((x[:10] + 6) ** 2) / 2 + 0.1])
+        pm.Potential("wells", pm.math.logsumexp(wells, axis=0).sum() - (x[10:] ** 2).sum() / 2)
+    for method in "advi", "nuts":
+        assert bc.fit(model, method=method, seed=1).verdict in ("caution", "untrusted")
+
+
+def test_chains_from_a_start_a_million_sds_away_still_arrive():
+    rng = np.random.default_rng(0)
+    x = rng.normal(100, 1, (3000, 3)) * [0.1, 10, 1000]
+    y = rng.normal(3e4 + x @ [1, -1, 0.5], 0.5)
+    with pm.Model() as model:
+        mean = pm.Normal("a", 0, 1e5) + x @ pm.Normal("b", 0, 10, shape=3)
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 10), observed=y)
+    for method in "importance", "nuts":
+        fit = bc.fit(model, method=method, seed=1)
+        assert fit.verdict == "trusted" and not fit.notes

@@ -12,7 +12,7 @@ from bayescheck.progress import progress
 TRUSTED_RHAT, UNTRUSTED_RHAT = 1.01, 1.05
 TRUSTED_ESS, UNTRUSTED_ESS = 400, 100
 UNTRUSTED_DIVERGENT_SHARE = 0.01
-# Chains that disagree by more than this are in different places, and are not merely slow.
+# Chains that disagree by more than this are in different modes, unless each one drifts.
 SLOW_RHAT = 1.3
 COLUMNS_A_PIECE = 50
 
@@ -69,9 +69,10 @@ def judge_chains(estimate: Estimate, mixing: Mixing, labels: tuple[str, ...]) ->
     verdicts: list[Verdict] = []
     at = int(np.argmax(mixing.rhat))
     if (rhat := mixing.rhat[at]) > TRUSTED_RHAT:
+        is_slow = rhat < SLOW_RHAT or _drifts(estimate.invariant.values[:, :, at])
         found = f"R-hat is {rhat:.3f}" if np.isfinite(rhat) else "A chain never moved"
         verdicts.append(
-            (Provisional if rhat < SLOW_RHAT else Verdict)(
+            (Provisional if is_slow else Verdict)(
                 "untrusted" if rhat > UNTRUSTED_RHAT else "caution",
                 f"{found} for {labels[at]}, so the chains disagree; run them longer, and if that "
                 "does not help look for a second mode.",
@@ -100,3 +101,10 @@ def judge_chains(estimate: Estimate, mixing: Mixing, labels: tuple[str, ...]) ->
     if len(estimate.values) == 1:
         verdicts.append(Verdict("caution", "One chain cannot show a second mode; run four."))
     return verdicts
+
+
+def _drifts(draws: Array) -> bool:
+    """Whether the chains move, but have few effective draws even about their own means."""
+    centred = draws - draws.mean(axis=1, keepdims=True)
+    moves = np.ptp(draws, axis=1).all()
+    return bool(moves and Mixing.of(centred[..., None]).ess_bulk[0] < UNTRUSTED_ESS)

@@ -8,14 +8,13 @@ from bayescheck.checks.chains import TRUSTED_ESS, Mixing, chain_diagnostics, jud
 from bayescheck.checks.grading import Grading, grade
 from bayescheck.checks.reference import Reference, Sample
 from bayescheck.checks.spreads import judge_spreads
-from bayescheck.core.estimate import LEAST_WEIGHT_ESS, Estimate
+from bayescheck.core.estimate import LEAST_WEIGHT_ESS, NEARLY_EQUAL_WEIGHTS, Estimate
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Provisional, Tolerances, Verdict, worst
 
 RELIABLE_K = 0.7
 # Weights this even are reliable whatever k says: it fits a tail to differences that do not matter.
 EVEN_WEIGHTS = 0.6
-NEARLY_EQUAL_WEIGHTS = 0.99
 # Uneven weights understate their own error, so it must be a small part of the tolerances.
 TRUSTED_MOMENT_ERROR = 0.04
 

@@ -12,6 +12,8 @@ type Kind = Literal["independent", "chain", "weighted", "approximation", "point"
 
 # Importance weights that are worth fewer draws than this earn no trust.
 LEAST_WEIGHT_ESS = 1000
+# With this share of their draws as their ESS, they show that an approximation needs no correction.
+NEARLY_EQUAL_WEIGHTS = 0.99
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,13 @@ import numpy as np
 from pydantic import Field
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.estimate import Estimate
+from bayescheck.core.estimate import NEARLY_EQUAL_WEIGHTS, Estimate
 from bayescheck.core.verdict import Verdict
 from bayescheck.methods.base import MOST_DRAWS, Method
+from bayescheck.methods.corroboration import judge_proposal_reach
 from bayescheck.methods.gaussian import Gaussian, matched_draws
 from bayescheck.methods.reporting import unfolded
+from bayescheck.methods.terrain import DENSE_LIMIT
 from bayescheck.methods.weights import Weights
 from bayescheck.methods.workspace import Workspace
 
@@ -43,13 +45,23 @@ class GaussianMethod(Method):
             remedy = (
                 "the optimiser stopped short of the optimum, so this says nothing of the family"
             )
+        weights = Weights.of(log_ratios)
+
+        def log_weight(at: Array) -> Array:
+            proposed = gaussian.log_density_at(gaussian.pull(at))
+            return workspace.plain(at)[0] - proposed - weights.log_mean
+
+        # With no importance result to check it against, its own weights could earn it trust.
+        stands_alone = workspace.fast is workspace.plain and gaussian.dimension > DENSE_LIMIT
+        if stands_alone and weights.efficiency > NEARLY_EQUAL_WEIGHTS:
+            concerns += (judge_proposal_reach(workspace, points, log_weight, rng),)
         symmetric = workspace.fast is workspace.plain and bool(workspace.terrain.symmetries)
         if symmetric:
             points = workspace.terrain.symmetries.fold(points)
         estimate = Estimate(
             "approximation",
             workspace.plain.values(points, rng)[None],
-            diagnostics | Weights.of(log_ratios).diagnostics,
+            diagnostics | weights.diagnostics,
             elbo_path=elbo_path,
             concerns=concerns,
             remedy=remedy,

@@ -58,6 +58,25 @@ def walk_up(evaluate: Evaluate, guess: Gaussian, steps: int = 200, gtol: float =
     return guess.push(ascend(objective, guess.dimension, maxiter=steps, gtol=gtol, ftol=1e-13).x)
 
 
+class _HighEnough(Exception):
+    pass
+
+
+def climb_to(evaluate: Evaluate, guess: Gaussian, height: float) -> Array:
+    """The first point of a climb that is this high, or else the one where it ends."""
+
+    def watched(points: Array) -> tuple[Array, Array]:
+        heights, gradients = evaluate(points)
+        if heights[0] >= height:
+            raise _HighEnough(points[0])
+        return heights, gradients
+
+    try:
+        return climb(watched, guess, 4).gaussian.mean if guess.is_dense else walk_up(watched, guess)
+    except _HighEnough as reached:
+        return reached.args[0]
+
+
 def curvature(evaluate: Evaluate, around: Gaussian) -> Array:
     """Minus the Hessian at the mean, in whitened coordinates, by differences of gradients."""
     steps = DIFFERENCE_STEP * np.eye(around.dimension)

@@ -95,7 +95,9 @@ def _blind_chains_arrive(
     workspace: Workspace, log_weight: Callable[[Array], Array], rng: np.random.Generator
 ) -> bool:
     main = workspace.terrain.main
-    chains = [Chain(blind_start(workspace), main)] * BLIND_CHAINS
+    # Where no search ran they are the only evidence, so there are as many as under NUTS.
+    count = BLIND_CHAINS if main.is_dense else 2 * BLIND_CHAINS
+    chains = [Chain(blind_start(workspace, rng), main) for _ in range(count)]
     for tune in BLIND_TUNING:
         points, stats = sample(workspace, chains, rng, draws=BLIND_DRAWS, tune=tune, maxdepth=7)
         weights = np.reshape(log_weight(points.reshape(-1, main.dimension)), points.shape[:2])
@@ -104,7 +106,7 @@ def _blind_chains_arrive(
         lost = (np.median(weights, axis=1) > UNCOVERED / 2) | (stats["lp"].max(axis=1) < lowest)
         if not (lost | (weights.max(axis=1) > UNCOVERED)).any():
             return True
-        chains = [Chain(lambda _, end=own[-1]: end, main) for own in points]  # type: ignore[misc]
+        chains = [Chain(own[-1], main) for own in points]
     return False
 
 

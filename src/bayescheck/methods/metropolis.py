@@ -31,15 +31,14 @@ class Metropolis(Method):
     def run(self, workspace: Workspace, rng: np.random.Generator) -> Estimate:
         density, whitening = workspace.fast, workspace.terrain.main
         z = np.empty((self.chains, self.draws, density.dimension))
-        accepted, any_blind = np.zeros(z.shape[:2]), False
+        accepted = np.zeros(z.shape[:2])
         with progress("Sampling with Metropolis", self.chains * self.draws) as advance:
             for chain in range(self.chains):
                 walker = _walker(workspace, rng)
                 # As under NUTS, half start blind, so that R-hat can see what the search missed.
-                near, blind = rng.uniform(-2, 2, density.dimension), blind_start(workspace)(rng)
-                is_blind = chain % 2 and np.isfinite(density(blind[None])[0][0])
-                point = {"z": whitening.pull(blind) if is_blind else near}
-                any_blind |= bool(is_blind)
+                point = {"z": rng.uniform(-2, 2, density.dimension)}
+                if chain % 2:
+                    point = {"z": whitening.pull(blind_start(workspace, rng))}
                 for _ in range(self.tune):
                     point, _ = walker.step(point)
                 walker.stop_tuning()
@@ -59,7 +58,7 @@ class Metropolis(Method):
             sample_stats={"acceptance_rate": accepted},
             concerns=(
                 *workspace.coverage(points.reshape(-1, density.dimension)),
-                judge_chains_reach(workspace, points, 0, any_blind),
+                judge_chains_reach(workspace, points, 0, any_blind=self.chains > 1),
             ),
             remedy="raise thin or draws, or use nuts",
         )

@@ -1,7 +1,6 @@
 """`nuts`: nutpie on the whitened fast density."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from bayescheck.methods.base import MOST_DRAWS, Method
 from bayescheck.methods.corroboration import judge_chains_reach
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.reporting import estimate_from
-from bayescheck.methods.sampler import Chain, Start, blind_start, sample
+from bayescheck.methods.sampler import Chain, blind_start, sample, start_near
 from bayescheck.methods.search import initial_region
 from bayescheck.methods.terrain import DENSE_LIMIT, Terrain
 from bayescheck.methods.workspace import Workspace
@@ -54,7 +53,7 @@ class _Chains:
         lower = heights < heights[best] - self.stats["lp"][best].std()
         return (masses < masses[best] - EMPTY_REGION) & (lower | np.isinf(masses))
 
-    def continued(self) -> tuple[list[Chain], "_Chains"]:
+    def continued(self, rng: np.random.Generator) -> tuple[list[Chain], "_Chains"]:
         """Each from where it ended, since a fresh start might lose a second mode that was seen."""
         stuck, whitening = self.stuck(), self.whitening
         flat = self.points[~stuck].reshape(-1, whitening.dimension)
@@ -63,10 +62,9 @@ class _Chains:
             dense = whitening.is_dense and len(flat) > 10 * whitening.dimension
             fitted = Gaussian.of(within.reshape(flat.shape), dense=dense).moved(flat.mean(axis=0))
             whitening = fitted if fitted.is_resolved else whitening
-        sources = [
-            flat if lost else own[-10:] for own, lost in zip(self.points, stuck, strict=True)
-        ]
-        chains = [Chain(partial(_one_of, source), whitening) for source in sources]
+        starts = self.points[:, -1].copy()
+        starts[stuck] = flat[rng.integers(len(flat), size=stuck.sum())]
+        chains = [Chain(start, whitening) for start in starts]
         moved = self.moved + int(stuck.sum())
         return chains, replace(
             self, whitening=whitening, is_blind=self.is_blind & ~stuck, moved=moved
@@ -146,11 +144,11 @@ class NUTS(Method):
         self, workspace: Workspace, earlier: _Chains | None, rate: float, rng: np.random.Generator
     ) -> _Chains:
         if earlier is None:
-            chains, is_blind = _first_chains(workspace, self.chains)
+            chains, is_blind = _first_chains(workspace, self.chains, rng)
             tune = _first_tuning(workspace.terrain)
             earlier = _Chains(np.empty(0), {}, rate, workspace.terrain.main, is_blind)
         else:
-            (chains, earlier), tune = earlier.continued(), LONG_TUNING
+            (chains, earlier), tune = earlier.continued(rng), LONG_TUNING
         points, stats = sample(
             workspace,
             chains,
@@ -169,7 +167,9 @@ def _first_tuning(terrain: Terrain) -> int:
     return 200 if terrain.basins[0].misfit < 2 else 600
 
 
-def _first_chains(workspace: Workspace, count: int) -> tuple[list[Chain], Array]:
+def _first_chains(
+    workspace: Workspace, count: int, rng: np.random.Generator
+) -> tuple[list[Chain], Array]:
     """Half start blind, so that R-hat can see what the search missed; with no search, all do."""
     terrain, blueprint = workspace.terrain, workspace.fast.blueprint
     whitening, blind = terrain.main, (count + 1) // 2
@@ -178,22 +178,11 @@ def _first_chains(workspace: Workspace, count: int) -> tuple[list[Chain], Array]
     if blueprint.is_arbitrary and terrain.has_funnel:
         # A fit to a funnel may mislead, so these owe it nothing at all, as under `pm.sample`.
         whitening = initial_region(blueprint)
-    chains = [Chain(_around_the_modes(terrain), terrain.main)] * (count - blind)
-    chains += [Chain(blind_start(workspace), whitening)] * blind
-    return chains, np.arange(count) >= count - blind
-
-
-def _around_the_modes(terrain: Terrain) -> Start:
-    """Wider than the posterior, and around any of its modes."""
     # A chain stuck in a slight mode would spoil the rest. Whether one matters is checked apart.
     basins = terrain.basins[: np.sum(terrain.shares > SLIGHT_MODE)]
-
-    def start(rng: np.random.Generator) -> Array:
-        around = basins[rng.integers(len(basins))].gaussian
-        return around.push(rng.uniform(-START_SPREAD, START_SPREAD, around.dimension))
-
-    return start
-
-
-def _one_of(points: Array, rng: np.random.Generator) -> Array:
-    return points[rng.integers(len(points))]
+    chains = [
+        Chain(start_near(workspace, basins[at].gaussian, START_SPREAD, rng), terrain.main)
+        for at in rng.integers(len(basins), size=count - blind)
+    ]
+    chains += [Chain(blind_start(workspace, rng), whitening) for _ in range(blind)]
+    return chains, np.arange(count) >= count - blind

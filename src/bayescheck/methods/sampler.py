@@ -1,6 +1,6 @@
 """Running nutpie's chains, each from its own start and in its own whitened coordinates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +10,14 @@ import numpy as np
 
 from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
+from bayescheck.methods.climbing import climb_to
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.search import initial_region
 from bayescheck.methods.workspace import Workspace
 from bayescheck.progress import progress
 
-type Start = Callable[[np.random.Generator], Array]
-"""It is asked again wherever the density is not finite."""
-
+TRIED_STARTS = 16
+FAR_BELOW = 20
 ARVIZ_NAMES = {
     "diverging": "diverging",
     "energy": "energy",
@@ -32,14 +32,31 @@ ARVIZ_NAMES = {
 
 @dataclass(frozen=True)
 class Chain:
-    start: Start
+    start: Array
     whitening: Gaussian
 
 
-def blind_start(workspace: Workspace) -> Start:
+def blind_start(workspace: Workspace, rng: np.random.Generator) -> Array:
     """The model's initial point, jittered as `pm.sample` does, which owes the search nothing."""
-    region, fold = initial_region(workspace.fast.blueprint), workspace.terrain.symmetries.fold
-    return lambda rng: fold(region.push(rng.uniform(-1, 1, region.dimension)))
+    start = start_near(workspace, initial_region(workspace.fast.blueprint), 1.0, rng)
+    main, fold = workspace.terrain.main, workspace.terrain.symmetries.fold
+    height, top = workspace.fast(np.array([start, main.mean]))[0]
+    if height < top - FAR_BELOW * (100 + main.dimension):
+        # From so far below, a chain would only climb, and slowly. Stopping short of the top
+        # leaves it the choice of a mode, and keeps it out of any funnel's neck.
+        start = climb_to(workspace.fast, main.moved(fold(start)), top - 100 - 2 * main.dimension)
+    return fold(start)
+
+
+def start_near(
+    workspace: Workspace, around: Gaussian, sds: float, rng: np.random.Generator
+) -> Array:
+    """Within so many sds, or closer in if the density is not finite there."""
+    for reach in np.geomspace(sds, sds / 100, TRIED_STARTS):
+        start = around.push(rng.uniform(-reach, reach, around.dimension))
+        if np.isfinite(workspace.fast(start[None])[0][0]):
+            break
+    return start
 
 
 def sample(
@@ -63,7 +80,8 @@ def sample(
 
     total = len(chains) * (tune + draws * thin)
     with ExitStack() as running, progress("Sampling with NUTS", total) as advance:
-        samplers, traces, shown = [], [], 0
+        samplers, shown = [], 0
+        traces: list[Any] = []
         # nutpie tells a start nothing of its chain, so each chain has a sampler of its own.
         for at, chain in enumerate(chains):
             mean, factor = chain.whitening.mean, chain.whitening.factor
@@ -97,7 +115,9 @@ def sample(
 
 
 def _whitened_start(chain: Chain, seed: int) -> Array:
-    return chain.whitening.pull(chain.start(np.random.default_rng(seed)))
+    """nutpie asks again, with another seed, if it cannot set out from a point."""
+    nudge = np.random.default_rng(seed).normal(0, 1e-3, len(chain.start))
+    return chain.whitening.pull(chain.start) + nudge
 
 
 def _stop(sampler: Any) -> None:

@@ -39,7 +39,9 @@ def find_symmetries(
     tests = main.push(rng.standard_normal((TEST_POINTS, main.dimension)))
     tests = np.vstack([main.mean, tests])
     kept: list[Symmetry] = []
-    for found in (*_sign_flips(space, classes, rng), *_relabellings(space, classes, tests, rng)):
+    suggested: list[Symmetry] = [*_sign_flips(space, classes, rng)]
+    suggested += _relabellings(space, classes, tests, rng)
+    for found in suggested:
         apart = all(_leaves(found, other.keys) and _leaves(other, found.keys) for other in kept)
         holds = apart and all(_is_symmetry(evaluate, matrix, tests) for matrix in found.maps)
         if holds and any(_crosses_a_valley(evaluate, matrix, tests) for matrix in found.maps):
@@ -110,7 +112,7 @@ class _Classes:
                 sides = np.zeros((2, size))
                 sides[:, level] = np.split(space.heights(centre + np.vstack([steps, -steps])), 2)
                 sides = np.nan_to_num(sides, neginf=0)
-                can_flip &= np.isclose(*sides, rtol=ROUNDING / 100, atol=0)
+                can_flip &= np.isclose(sides[0], sides[1], rtol=ROUNDING / 100, atol=0)
                 labels = _split(_split(labels, sides[0]), sides[1])
             if labels.max() == size - 1 and not can_flip.any():
                 return None

@@ -40,7 +40,8 @@ class Auto(Options):
             # A fifth of the rejections is about half the step.
             rate = max(LAST_ACCEPTANCE, 1 - (1 - (chains.diagnostics["target_accept"] or 0)) / 5)
             if chains.sample_stats["diverging"].any() or chains.values.shape[1] <= NUTS().draws:
-                yield NUTS(**({"tune": LAST_TUNING, "target_accept": rate} | nuts)).after(chains)
+                careful: dict[str, Any] = {"tune": LAST_TUNING, "target_accept": rate}
+                yield NUTS(**(careful | nuts)).after(chains)
         yield AffordableSMC(**smc)
 
 

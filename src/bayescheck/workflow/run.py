@@ -35,7 +35,7 @@ LENGTHS, AIMED_ESS = (16, 64), 600
 STALLED = 1.5
 # The budget of a longer run: gradients; the same times the numbers that each reads, with a
 # coordinate counted as so many; and coordinates held before thinning.
-MOST_GRADIENTS, MOST_WORK, COST_OF_A_COORDINATE, MOST_UNTHINNED = 2e7, 4e10, 20, 6e7
+MOST_GRADIENTS, MOST_WORK, COST_OF_A_COORDINATE, MOST_UNTHINNED = 8e6, 4e10, 20, 6e7
 # With fewer effective draws, unreliable weights cannot even show that an approximation is off.
 LEAST_TELLING_ESS = 100
 # 4 GB. A sampler's statistics take about as much as 20 numbers a draw.
@@ -121,6 +121,8 @@ class Run:
         # Among many quantities, one R-hat passes 1.01 by chance, so one longer run is always due.
         room = max(room, self._longer * (attempt.verdict == "caution"))
         lengths = [length for length in (self._longer, *LENGTHS) if times < length <= room]
+        # A tiny ESS may never grow, so a leap is kept to the shorter lengths until it has.
+        lengths = [length for length in lengths if length <= LENGTHS[0] * times]
         enough = (n for n in lengths if n / times * _least_ess(attempt) > AIMED_ESS)
         return next(enough, max(lengths, default=None))
 
@@ -129,7 +131,9 @@ class Run:
         if (longer := method.with_more_draws(times)) is None:
             return None
         again = self._once(longer.after(attempt.sample.estimate))
-        return again.sample and replace(again, seconds=again.seconds + attempt.seconds)
+        if again.sample is None:
+            return None
+        return replace(again, seconds=again.seconds + attempt.seconds)
 
     def _once(self, method: Method) -> Attempt:
         started, sample = self._clock(), None
@@ -224,7 +228,7 @@ class Run:
 
     def to_fit(self, attempt: Attempt, *, noted: bool) -> Fit:
         """With `noted`, the fit also carries what its draws say of the model."""
-        estimate = attempt.sample.estimate if attempt.sample else None
+        estimate = replace(attempt.sample.estimate, state=None) if attempt.sample else None
         grading, diagnostics = attempt.judgement.grading, attempt.judgement.diagnostics
         figures, findings = self.target.findings(estimate.draws) if estimate else ({}, ())
         fit = Fit(
