@@ -104,3 +104,26 @@ def test_exchangeable_parameters_with_one_mode_are_left_alone():
 
     off_centre = Gaussian(np.array([0.0, 1.0, 2.0]), np.full(3, 0.3))
     assert not find_symmetries(bowl, off_centre, (), np.random.default_rng(0))
+
+
+def test_two_free_factors_are_checked_facing_one_way():
+    rng = np.random.default_rng(0)
+    y = rng.normal(rng.normal(size=(300, 2)) @ rng.normal(size=(2, 5)), 0.5)
+    with pm.Model() as model:
+        loading = pm.Normal("loading", shape=(5, 2))
+        pm.MvNormal("y", np.zeros(5), loading @ loading.T + 0.25 * np.eye(5), observed=y)
+    fit = bc.fit(model, method="nuts", seed=1)
+    assert fit.verdict == "trusted" and "rotation" in " ".join(fit.notes)
+    drawn = fit.idata.posterior["loading"].to_numpy().reshape(-1, 5, 2)
+    assert stats.kstest(np.arctan2(*drawn[:, 0].T), stats.uniform(-np.pi, 2 * np.pi).cdf)[1] > 1e-3
+    sizes, directions = np.linalg.eigh(y.T @ y / len(y))
+    best = directions[:, -2:] * (sizes[-2:] - 0.25) @ directions[:, -2:].T
+    products = drawn @ drawn.mT
+    assert (np.abs(products.mean(axis=0) - best) < 0.5 * products.std(axis=0)).all()
+
+
+def test_exact_names_a_symmetry_too():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("root", 0, 3) ** 2, 1, observed=[4.2, 3.1, 4.9])
+    fit = bc.fit(model, seed=1)
+    assert fit.method == "exact" and "sign flip" in " ".join(fit.notes)

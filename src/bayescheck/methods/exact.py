@@ -1,13 +1,23 @@
 """`exact`: the target's closed form or quadrature."""
 
+from dataclasses import replace
+from itertools import combinations
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
+from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.posterior import ExactPosterior
 from bayescheck.methods.base import MOST_DRAWS, Method
+from bayescheck.methods.importance import Importance
 from bayescheck.methods.workspace import Workspace
+
+MOST_COMPARED = 12
+# A kurtosis: 3 for one normal, and 1 for two that are far apart.
+TWO_HUMPS = 2.2
 
 
 class Exact(Method):
@@ -22,4 +32,21 @@ class Exact(Method):
         if posterior.basis == "quadrature":
             diagnostics["quadrature_error"] = posterior.error
         draws = posterior.draws(self.draws, rng)
-        return Estimate("independent", draws[None], diagnostics, exact=posterior)
+        estimate = Estimate("independent", draws[None], diagnostics, exact=posterior)
+        if isinstance(workspace.target, DeclaredTarget) or not _looks_symmetric(posterior, draws):
+            return estimate
+        # Quadrature has covered every copy. Naming them, and describing one, takes a search.
+        copied = Importance().run(workspace, rng) if workspace.terrain.symmetries else estimate
+        return replace(estimate, notes=copied.notes)
+
+
+def _looks_symmetric(posterior: ExactPosterior, draws: Array) -> bool:
+    """Whether a quantity, or the gap between two, has mean zero and its mass to either side."""
+    mean, sd = (moment[:MOST_COMPARED] for moment in posterior.moments())
+    columns, mean = np.pad(draws[:, : len(mean)], ((0, 0), (1, 0))), np.pad(mean, (1, 0))
+    for first, second in combinations(range(len(mean)), 2):
+        squares = np.square(columns[:, first] - columns[:, second])
+        is_centred = abs(mean[first] - mean[second]) < 0.01 * sd[second - 1]
+        if is_centred and np.mean(squares**2) < TWO_HUMPS * np.mean(squares) ** 2:
+            return True
+    return False

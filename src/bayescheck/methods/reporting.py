@@ -44,8 +44,17 @@ def unfolded(
     density, symmetries = workspace.fast, workspace.terrain.symmetries
     if not symmetries:
         return estimate
-    layout = workspace.target.layout
+    layout, rotation = workspace.target.layout, symmetries.rotation
+    if rotation is not None:
+        aligned = density.values(rotation.align(points), rng).reshape(estimate.values.shape)
+        estimate = replace(estimate, values=aligned, points=None)
     notes = [_note(each, density, layout, points, estimate.draws) for each in symmetries.each]
+    if rotation is not None:
+        notes.append(
+            f"The posterior has a symmetry, a rotation: its {rotation.block.shape[1]} factors can "
+            "be turned into each other. The summary averages over that too, and the checks are of "
+            "draws turned to face one way. Make the loadings triangular to fix the factors."
+        )
     return replace(
         estimate,
         values=density.values(symmetries.unfold(points, rng), rng).reshape(estimate.values.shape),

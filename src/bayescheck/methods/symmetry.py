@@ -1,4 +1,4 @@
-"""Relabellings and changes of sign that leave a density as it is.
+"""Relabellings, changes of sign and rotations that leave a density as it is.
 
 A symmetric posterior is many copies of one piece. Methods work on one copy, the *domain*, into
 which any point can be folded. A random copy of each draw then gives the whole posterior.
@@ -57,6 +57,31 @@ class Relabelling:
                 by[wrong, at : at + 2] = by[wrong, at : at + 2][:, ::-1]
 
 
+@dataclass(frozen=True, eq=False)
+class Rotation:
+    """Free factors, a column of `block` each, which any orthogonal matrix may mix.
+
+    Its copies are not apart, so methods do not fold it. Only the finished draws are aligned.
+    """
+
+    block: Array
+
+    def align(self, points: Array) -> Array:
+        """Procrustes' rotation of each point to their common mean."""
+        aligned, centre = points.copy(), points[0, self.block]
+        for _ in range(2):
+            left, _, right = np.linalg.svd(points[:, self.block].mT @ centre)
+            aligned[:, self.block] = points[:, self.block] @ left @ right
+            centre = aligned[:, self.block].mean(axis=0)
+        return aligned
+
+    def scatter(self, points: Array, rng: np.random.Generator) -> Array:
+        turned, size = points.copy(), self.block.shape[1]
+        left, _, right = np.linalg.svd(rng.standard_normal((len(points), size, size)))
+        turned[:, self.block] = points[:, self.block] @ left @ right
+        return turned
+
+
 type Symmetry = SignFlip | Relabelling
 
 
@@ -65,6 +90,7 @@ class Symmetries:
     """None of them moves the keys of another, so they can be folded in any order."""
 
     each: tuple[Symmetry, ...] = ()
+    rotation: Rotation | None = None
 
     def __bool__(self) -> bool:
         return bool(self.each)
@@ -88,7 +114,7 @@ class Symmetries:
         spread = points.copy()
         for symmetry in self.each:
             symmetry.arrange(spread, rng.standard_normal((len(points), len(symmetry.keys))))
-        return spread
+        return spread if self.rotation is None else self.rotation.scatter(spread, rng)
 
     def restrict(self, evaluate: Evaluate) -> Evaluate:
         """The density within the domain, and none outside it."""

@@ -16,7 +16,7 @@ from scipy import sparse
 from bayescheck.core.arrays import Array
 from bayescheck.methods.climbing import Evaluate
 from bayescheck.methods.gaussian import Gaussian
-from bayescheck.methods.symmetry import Relabelling, SignFlip, Symmetries, Symmetry
+from bayescheck.methods.symmetry import Relabelling, Rotation, SignFlip, Symmetries, Symmetry
 
 MOST_LABELS = 20
 MOST_TRIALS = 16
@@ -46,7 +46,20 @@ def find_symmetries(
         holds = apart and all(_is_symmetry(evaluate, matrix, tests) for matrix in found.maps)
         if holds and any(_crosses_a_valley(evaluate, matrix, tests) for matrix in found.maps):
             kept.append(found)
-    return Symmetries(tuple(kept))
+    flips = [found for found in suggested if isinstance(found, SignFlip)]
+    return Symmetries(tuple(kept), _rotation(evaluate, flips, tests, rng) if kept else None)
+
+
+def _rotation(
+    evaluate: Evaluate, flips: list[SignFlip], tests: Array, rng: np.random.Generator
+) -> Rotation | None:
+    """Each factor can change sign alone. Those of one length may also turn into each other."""
+    columns = [np.flatnonzero(flip.maps[0].diagonal() < 0) for flip in flips]
+    longest = max(map(len, columns), default=0)
+    if len(columns := [column for column in columns if len(column) == longest]) < 2:
+        return None
+    rotation = Rotation(np.column_stack(columns))
+    return rotation if _are_level(evaluate, tests, rotation.scatter(tests, rng)) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +223,11 @@ def _exchange(
 
 
 def _is_symmetry(evaluate: Evaluate, matrix: sparse.csr_array, tests: Array) -> bool:
-    here, there = np.split(evaluate(np.vstack([tests, tests @ matrix.T]))[0], 2)
+    return _are_level(evaluate, tests, tests @ matrix.T)
+
+
+def _are_level(evaluate: Evaluate, tests: Array, images: Array) -> bool:
+    here, there = np.split(evaluate(np.vstack([tests, images]))[0], 2)
     return bool(np.isfinite(here).sum() > 2 and np.allclose(here, there, rtol=1e-10, atol=1e-7))
 
 
