@@ -137,3 +137,22 @@ def test_chains_from_a_start_a_million_sds_away_still_arrive():
     for method in "importance", "nuts":
         fit = bc.fit(model, method=method, seed=1)
         assert fit.verdict == "trusted" and not fit.notes
+
+
+@pytest.mark.parametrize("method", ["auto", "smc"])
+def test_an_improper_posterior_is_untrusted(method):
+    with pm.Model() as model:
+        logits = pm.Flat("slope") * np.array([-1, -2, 1, 2.0])
+        pm.Bernoulli("separated", logit_p=logits, observed=[0, 0, 1, 1])
+    fit = bc.fit(model, method=method, seed=1)
+    assert fit.verdict == "untrusted" and "improper" in " ".join(fit.reasons)
+
+
+def test_importance_is_not_trusted_where_a_scales_tail_bends():
+    # The noise may be next to nothing, and then each true value is pinned to its reading.
+    readings = np.random.default_rng(0).normal(0, 1.1, 30)
+    with pm.Model() as model:
+        true = pm.Normal("true", shape=30)
+        pm.Normal("reading", true, pm.LogNormal("noise", -0.5, 0.4), observed=readings)
+    fit = bc.fit(model, method="importance", seed=1)
+    assert fit.verdict != "trusted" and "long tail" in " ".join(fit.reasons)

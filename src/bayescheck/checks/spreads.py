@@ -18,6 +18,7 @@ from bayescheck.errors import listing
 TRUSTED_SD_ERROR = 0.08
 STRETCHES_A_CHAIN = 10
 TRUSTED_GROWTH = 1.15
+MOST_MISSING = 0.2
 # Far mass that is rarer than this, and raises an sd by more than that, no run can draw enough of.
 DRAWABLE_SHARE, DRAWABLE_GROWTH = 2e-4, 1.5
 # A variance needs a Pareto shape below a half. It is measured between these shares of the draws.
@@ -30,6 +31,15 @@ class Spreads:
     verdict: Verdict
     notes: tuple[str, ...] = ()
     is_beyond_any_method: bool = False
+
+
+def judge_missing_mass(estimate: Estimate, *, is_proper: bool) -> Verdict:
+    if estimate.far_mass is None or estimate.far_mass.missing <= MOST_MISSING:
+        return Verdict("trusted")
+    cause = "a mode or a tail is missing; use smc"
+    if not is_proper:
+        cause = "the posterior may be improper; replace the flat priors"
+    return Verdict("untrusted", f"Much of the mass lies beyond every draw, so {cause}.")
 
 
 def judge_spreads(estimate: Estimate, layout: Layout) -> Spreads:

@@ -7,7 +7,7 @@ import numpy as np
 from bayescheck.checks.chains import TRUSTED_ESS, Mixing, chain_diagnostics, judge_chains
 from bayescheck.checks.grading import Grading, grade
 from bayescheck.checks.reference import Reference, Sample
-from bayescheck.checks.spreads import judge_spreads
+from bayescheck.checks.spreads import judge_missing_mass, judge_spreads
 from bayescheck.core.estimate import LEAST_WEIGHT_ESS, NEARLY_EQUAL_WEIGHTS, Estimate
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Provisional, Tolerances, Verdict, worst
@@ -47,6 +47,7 @@ def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
         verdicts.append(_judge_weights(estimate))
     elif estimate.kind == "point":
         verdicts.append(Verdict("point"))
+    verdicts.append(judge_missing_mass(estimate, is_proper=target.description.proper))
     is_final = False
     if estimate.kind in ("chain", "weighted") and worst(verdicts) == "trusted":
         spreads = judge_spreads(invariant, target.layout)

@@ -24,6 +24,8 @@ class FarMass:
     """The factor by which it would raise the sd. Infinite where there is no variance."""
     share: Array
     """The mass that does so."""
+    missing: float
+    """The most mass beyond the range of any one column, as a multiple of that of the draws."""
 
 
 @dataclass(frozen=True)

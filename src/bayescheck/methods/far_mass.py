@@ -43,9 +43,9 @@ def far_mass(
         audit = _Audit(workspace, points, values[:, columns], columns, rng)
         growth, share = np.ones(len(layout.labels)), np.zeros(len(layout.labels))
         growth[columns], share[columns] = audit.look(1)
-        if ((growth > SUSPECT) & np.isfinite(growth)).any():
+        if ((growth > SUSPECT) & np.isfinite(growth)).any() or audit.missing > SUSPECT - 1:
             growth[columns], share[columns] = audit.look(CLOSER)
-    return FarMass(growth, share)
+    return FarMass(growth, share, audit.missing)
 
 
 @dataclass
@@ -55,6 +55,7 @@ class _Audit:
     values: Array
     columns: Array
     rng: np.random.Generator
+    missing: float = 0.0
 
     def __post_init__(self) -> None:
         values, terrain = self.values, self.workspace.terrain
@@ -73,6 +74,7 @@ class _Audit:
             if (kept := log_weights > LEAST_LOG_WEIGHT).any():
                 terms = np.exp(self._log_terms(points[kept], log_weights[kept], slice(None)))
                 added, share = _total_and_share(terms, np.exp(log_weights[kept]))
+                self.missing = float((np.exp(log_weights[kept]) @ (terms > 0)).max(initial=0))
         followed = np.argsort(-self.kurtosis)[:MOST_FOLLOWED]
         for at in (followed := followed[self.kurtosis[followed] > LONG_TAILED]):
             along = self._along_lines(at, effort * max(1, LINES // len(followed)))

@@ -27,6 +27,14 @@ ADAPTATIONS = 2
 MOST_BATCHES = 6
 # The worst of many moments is known less well than the weights' ESS says, by about this factor.
 MOMENT_SLACK = 2.0
+# In more dimensions, a user's model needs weights this even. Declared models are sampled in
+# coordinates that straighten the tails of their scales.
+FEW_DIMENSIONS, EVEN_ENOUGH = 6, 0.75
+BENT_TAIL = Verdict(
+    "caution",
+    "The posterior is not close to normal, and in this many dimensions the weights can pass their "
+    "checks while no draw reaches a scale's long tail; use nuts.",
+)
 IN_A_FUNNEL = Verdict(
     "caution",
     "The posterior is a funnel, whose neck no importance draw reaches, however even the weights; "
@@ -129,6 +137,8 @@ class Importance(Method):
             return density(at)[0] - sample.log_proposed(at) - weights.log_mean
 
         concerns = [IN_A_FUNNEL] * terrain.has_funnel
+        if workspace.fast.blueprint.is_arbitrary and terrain.main.dimension > FEW_DIMENSIONS:
+            concerns += [BENT_TAIL] * (weights.efficiency < EVEN_ENOUGH)
         # Weights that are refused on their own are not worth a second opinion.
         if not concerns and weights.ess >= LEAST_WEIGHT_ESS:
             concerns.append(judge_proposal_reach(workspace, points, log_weight, rng))

@@ -73,7 +73,8 @@ class AffordableSMC(SMC):
         return super().run(workspace, rng)
 
     def _is_wanted(self, workspace: Workspace) -> bool:
-        return True
+        """Under a flat prior, particles may agree only because they all set out from one place."""
+        return workspace.target.description.proper
 
 
 class SMCForModes(AffordableSMC):
