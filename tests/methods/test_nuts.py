@@ -36,3 +36,8 @@ def test_the_draws_keep_the_exact_posteriors_peak():
     # Sampling the rounded density instead would lower this share by about a tenth.
     shares = (np.abs(draws) < 0.05).mean(axis=1).reshape(40, -1).mean(axis=1)
     assert abs(shares.mean() - expected) < 4 * shares.std() / np.sqrt(40) < 0.05 * expected
+
+
+def test_a_high_acceptance_rate_does_not_shrink_the_step_to_nothing():
+    fit = bc.fit(LASSO, orthogonal_table(), bc.NUTS(target_accept=0.99, draws=200), seed=1)
+    assert fit.diagnostics["max_depth_hits"] == 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from bayescheck.methods.search import initial_region
 from bayescheck.methods.workspace import Workspace
 from bayescheck.progress import progress
 
+USUAL_ACCEPTANCE = 0.8
 TRIED_STARTS = 16
 FAR_BELOW = 20
 ARVIZ_NAMES = {
@@ -67,6 +68,7 @@ def sample(
     draws: int,
     tune: int,
     thin: int = 1,
+    target_accept: float = USUAL_ACCEPTANCE,
     **options: Any,
 ) -> tuple[Array, dict[str, Array]]:
     """Folded points (chains, draws, dimension), and the statistics under ArviZ's names."""
@@ -78,6 +80,10 @@ def sample(
     def count(at: int, reports: list[Any]) -> None:
         finished[at] = reports[0].finished_draws
 
+    density = workspace.fast
+    if density.blueprint.for_leapfrog and target_accept > USUAL_ACCEPTANCE:
+        # A stand-in gradient loses energy however short the step, so no step would reach the aim.
+        density = workspace.compile(replace(density.blueprint, for_leapfrog={}))
     total = len(chains) * (tune + draws * thin)
     with ExitStack() as running, progress("Sampling with NUTS", total) as advance:
         samplers, shown = [], 0
@@ -86,9 +92,10 @@ def sample(
         for at, chain in enumerate(chains):
             mean, factor = chain.whitening.mean, chain.whitening.factor
             sampler = nutpie.sample(
-                workspace.fast.for_nutpie(mean, factor, partial(_whitened_start, chain)),
+                density.for_nutpie(mean, factor, partial(_whitened_start, chain)),
                 draws=draws * thin,
                 tune=tune,
+                target_accept=target_accept,
                 chains=1,
                 cores=1,
                 seed=int(rng.integers(2**63)),
