@@ -13,7 +13,7 @@ from benchmarks.trust.case import Rng
 from benchmarks.trust.truths import NoTruth
 
 DRAWS = 40_000
-BATCH, ADAPTATIONS, MOST_BATCHES, ENOUGH_ESS = 2000, 6, 150, 5000
+BATCH, ADAPTATIONS, MOST_BATCHES, ATTEMPTS, ENOUGH_ESS = 2000, 6, 80, 4, 5000
 CHAINS, WARM_UP, KEPT, LEAPFROGS = 100, 120, 250, 12
 LARGEST_RHAT = 1.05
 DRAWS_A_SCALE = 8
@@ -44,12 +44,16 @@ def by_importance(
         points, ratios = weighed(mean, shape)
         shares = special.softmax(np.minimum(ratios, np.sort(ratios)[-30]))
         mean, shape = shares @ points, np.cov(points.T, aweights=shares)
-    batches = []
-    while len(batches) < MOST_BATCHES:
-        batches.append(weighed(mean, shape))
-        shares = special.softmax(np.concatenate([ratios for _, ratios in batches]))
-        if 1 / (shares @ shares) > ENOUGH_ESS:
-            return rng.choice(np.vstack([points for points, _ in batches]), draws, p=shares).T
+    for _ in range(ATTEMPTS):
+        points, ratios = np.empty((0, len(start))), np.empty(0)
+        for _ in range(MOST_BATCHES):
+            more, theirs = weighed(mean, shape)
+            points, ratios = np.vstack([points, more]), np.append(ratios, theirs)
+            shares = special.softmax(ratios)
+            if 1 / (shares @ shares) > ENOUGH_ESS:
+                return rng.choice(points, draws, p=shares).T
+        # Some far draws weigh too much, so the next proposal is wider.
+        shape = shape / 2 + np.cov(points.T, aweights=shares)
     raise NoTruth("the importance weights stayed uneven")
 
 
