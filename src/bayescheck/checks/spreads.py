@@ -17,7 +17,8 @@ from bayescheck.errors import listing
 # At this Monte Carlo error an sd is three errors from being a quarter off.
 TRUSTED_SD_ERROR = 0.08
 STRETCHES_A_CHAIN = 10
-TRUSTED_GROWTH = 1.15
+# Far mass and two such errors together may put an sd off by the first, and far mass by the rest.
+TRUSTED_SHORTFALL, TRUSTED_GROWTH = 0.2, (1.06, 1.12)
 MOST_MISSING = 0.2
 # Far mass that is rarer than this, and raises an sd by more than that, no run can draw enough of.
 DRAWABLE_SHARE, DRAWABLE_GROWTH = 2e-4, 1.5
@@ -51,7 +52,8 @@ def judge_spreads(estimate: Estimate, layout: Layout) -> Spreads:
     if estimate.far_mass is not None:
         growth, share = estimate.far_mass.growth[columns], estimate.far_mass.share[columns]
     errors = _sd_errors(values) if estimate.sd_errors is None else estimate.sd_errors[columns]
-    doubtful = np.flatnonzero((errors > TRUSTED_SD_ERROR) | (growth > TRUSTED_GROWTH))
+    allowed = np.clip(1 + TRUSTED_SHORTFALL - 2 * errors, *TRUSTED_GROWTH)
+    doubtful = np.flatnonzero((errors > TRUSTED_SD_ERROR) | (growth > allowed))
     # A ratio, say, has no sd to get right, and that is no fault of the method's.
     unbounded = [at for at in doubtful if np.isinf(growth[at]) or _has_no_variance(values[..., at])]
     notes = (
@@ -60,10 +62,11 @@ def judge_spreads(estimate: Estimate, layout: Layout) -> Spreads:
     ) * bool(unbounded)
     growth = np.where(np.isin(np.arange(len(growth)), unbounded), 1.0, growth)
 
-    if growth[at := int(np.argmax(growth))] > TRUSTED_GROWTH:
+    at = int(np.argmax(growth / allowed))
+    if growth[at] > allowed[at]:
         reason = (
             f"About {share[at]:.0e} of the mass lies beyond every draw, and makes the sd of "
-            f"{labels[at]} about {growth[at]:,.1f} times that shown; quote its interval, which "
+            f"{labels[at]} about {growth[at]:,.2f} times that shown; quote its interval, which "
             "that does not affect."
         )
         is_drawable = share[at] > DRAWABLE_SHARE or growth[at] < DRAWABLE_GROWTH

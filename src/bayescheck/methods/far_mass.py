@@ -28,7 +28,7 @@ WIDTHS = (4.0, 16.0, 64.0)
 # Draws of the screen that add as little as this to a log variance may still lie near a mode.
 FAINTEST_HINT, SLOPES, MOST_SLIGHT_MODES = -16.0, 128, 12
 # A first look that finds this growth of an sd may rest on one lucky point, and is repeated.
-SUSPECT, CLOSER = 1.1, 8
+SUSPECT, CLOSER = 1.05, 8
 # A weight below this moves no sd unless there is no variance, which the lines show.
 LEAST_LOG_WEIGHT = -45.0
 
