@@ -61,6 +61,10 @@ def test_a_fault_within_one_labelling_is_graded(mixture):
 
     result = bc.compare(mixture[0], methods=["nuts", Narrow()], seed=1)
     assert result.table()["verdict"].tolist() == ["trusted", "untrusted"]
+    assert [sum(part in note for note in result.notes) for part in ("symmetry", "mu[0] =")] == [
+        1,
+        1,
+    ]
 
 
 def test_one_factor_with_too_many_parameters_to_search():

@@ -45,6 +45,8 @@ class Estimate:
     concerns: tuple[Verdict, ...] = ()
     """What only the method can know, such as an optimiser that did not converge."""
     notes: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
+    """Notes with figures in them, which a comparison gives for one of its methods only."""
     remedy: str = "use nuts"
     """What to do if the result is off although the method ran as it should."""
     points: Array | None = None

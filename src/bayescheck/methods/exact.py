@@ -37,7 +37,7 @@ class Exact(Method):
             return estimate
         # Quadrature has covered every copy. Naming them, and describing one, takes a search.
         copied = Importance().run(workspace, rng) if workspace.terrain.symmetries else estimate
-        return replace(estimate, notes=copied.notes)
+        return replace(estimate, notes=copied.notes, findings=copied.findings)
 
 
 def _looks_symmetric(posterior: ExactPosterior, draws: Array) -> bool:

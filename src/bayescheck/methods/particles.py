@@ -89,7 +89,7 @@ class Mover:
         force, rng = particles.force(beta), self.rng
         metric = _metric(particles.points, force, is_local=bool(which))
         step = self.steps[which] * np.exp(rng.normal(0, 0.5, (len(particles), 1)))
-        momentum: Array = rng.standard_normal(force.shape)
+        momentum = rng.normal(size=(len(force), metric.dimension))
         before = particles.tempered(beta) - np.square(momentum).sum(axis=1) / 2
         moved, kick = particles, step / 2 * metric.pull_gradient(force)
         for _ in range(min(ceil(TRAJECTORY / self.steps[which]), MOST_LEAPFROGS)):

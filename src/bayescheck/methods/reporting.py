@@ -48,7 +48,11 @@ def unfolded(
     if rotation is not None:
         aligned = density.values(rotation.align(points), rng).reshape(estimate.values.shape)
         estimate = replace(estimate, values=aligned, points=None)
-    notes = [_note(each, density, layout, points, estimate.draws) for each in symmetries.each]
+    described = (
+        _describe(each, density, layout, points, estimate.draws) for each in symmetries.each
+    )
+    pairs = [pair for pair in described if pair is not None]
+    notes = [note for note, _ in pairs]
     if rotation is not None:
         notes.append(
             f"The posterior has a symmetry, a rotation: its {rotation.block.shape[1]} factors can "
@@ -59,13 +63,15 @@ def unfolded(
         estimate,
         values=density.values(symmetries.unfold(points, rng), rng).reshape(estimate.values.shape),
         folded=estimate.values,
-        notes=(*estimate.notes, *dict.fromkeys(filter(None, notes))),
+        notes=(*estimate.notes, *dict.fromkeys(notes)),
+        findings=tuple(figures for _, figures in pairs if figures),
     )
 
 
-def _note(
+def _describe(
     symmetry: Symmetry, density: "Density", layout: Layout, points: Array, folded: Array
-) -> str | None:
+) -> tuple[str, str] | None:
+    """A note, and figures under one copy. None if the symmetry moves nothing that is reported."""
     images = np.vstack([points[:1], *(points[:1] @ matrix.T for matrix in symmetry.maps)])
     values = density.values(images)[:, : len(layout.labels)]
     changes = np.ptp(values, axis=0) > 1e-6 * folded[:, : len(layout.labels)].std(axis=0)
@@ -90,8 +96,9 @@ def _note(
     else:
         found = f"a sign flip: the sign can be reversed in {names}"
         copies, one, cure = "signs", "sign", "Keep one of them positive"
-    return (
+    note = (
         f"The posterior has a symmetry, {found} with no change in density. The summary averages "
-        f"over the {copies}, and the checks are of what does not depend on them. Under one {one}, "
-        f"{quoted or 'the draws differ'}. {cure} to report that instead."
+        f"over the {copies}, and the checks are of what does not depend on them. {cure} to "
+        f"report one {one} instead."
     )
+    return note, quoted and f"Under one {one}, {quoted}."

@@ -20,7 +20,16 @@ from bayescheck.report.sheet import sheet, short, without_y
 
 MOST_EXAMINED, MOST_LISTED, MOST_PLOTTED = 40, 10, 2
 PLOTTED_DRAWS = 200
-CHAIN_COLOURS = ("#332288", "#88CCEE", "#DDAA33", "#CC6677")
+CHAIN_COLOURS = (
+    "#332288",
+    "#88CCEE",
+    "#DDAA33",
+    "#CC6677",
+    "#117733",
+    "#AA4499",
+    "#44AA99",
+    "#777777",
+)
 LEAST_BFMI = 0.3
 
 

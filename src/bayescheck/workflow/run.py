@@ -231,6 +231,9 @@ class Run:
         estimate = replace(attempt.sample.estimate, state=None) if attempt.sample else None
         grading, diagnostics = attempt.judgement.grading, attempt.judgement.diagnostics
         figures, findings = self.target.findings(estimate.draws) if estimate else ({}, ())
+        notes = estimate.notes if estimate else ()
+        if noted and estimate:
+            notes = (*notes, *estimate.findings, *findings)
         fit = Fit(
             attempt.method.label,
             self.target,
@@ -241,7 +244,7 @@ class Run:
             self.settings.level,
             {**diagnostics, **figures},
             grading.errors if grading else {},
-            (*(estimate.notes if estimate else ()), *(findings if noted else ())),
+            notes,
             attempt.method.stated(),
             self.workspace.setup_seconds,
         )
