@@ -66,8 +66,8 @@ def test_every_method(name, study_table):
         assert list(summary.index) == list(truth.index)
         predicted = fit.predict(study_table.head(3)).filter(regex=r"^mean$|^p\[")
         assert predicted.shape[0] == 3 and predicted.notna().all(axis=None)
-        # Twenty steps of pm.fit leave draws so wild that a count's mean is rightly infinite.
-        assert method == "pymc_advi" or np.isfinite(predicted).all(axis=None)
+        # An approximation that is far off can have draws so wild that a count's mean is infinite.
+        assert fit.verdict == "untrusted" or np.isfinite(predicted).all(axis=None)
         if fit.verdict == "point":
             mean, sd = moments_around(fit, result[result.reference])
             assert (np.abs(summary["mode"] - mean) < 2 * sd).all()

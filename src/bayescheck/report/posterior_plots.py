@@ -112,6 +112,8 @@ def _density(result: Result, column: int, low: float, high: float) -> tuple[Arra
             return x, np.nan_to_num(estimate.exact.density(column, x), posinf=0.0)
         draws, margin = estimate.draws[:, column], (high - low) / 2
         inside = (draws > low - margin) & (draws < high + margin)
+        if (draws == draws.round()).all():
+            return x, (draws[:, None] == x.round()).mean(axis=0)
         if len(np.unique(draws[inside])) < 5:
             return x, np.zeros(POINTS)
         centre, sd = draws[inside].mean(), draws[inside].std()
