@@ -11,6 +11,7 @@ from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.posterior import ExactPosterior
+from bayescheck.errors import Failed, InputError, Unavailable
 from bayescheck.methods.base import MOST_DRAWS, Method
 from bayescheck.methods.importance import Importance
 from bayescheck.methods.workspace import Workspace
@@ -36,7 +37,11 @@ class Exact(Method):
         if isinstance(workspace.target, DeclaredTarget) or not _looks_symmetric(posterior, draws):
             return estimate
         # Quadrature has covered every copy. Naming them, and describing one, takes a search.
-        copied = Importance().run(workspace, rng) if workspace.terrain.symmetries else estimate
+        try:
+            copied = Importance().run(workspace, rng) if workspace.terrain.symmetries else estimate
+        except (Failed, InputError, Unavailable):
+            # A model with no gradient has no search, and a note is not worth a finished result.
+            return estimate
         return replace(estimate, notes=copied.notes, findings=copied.findings)
 
 
