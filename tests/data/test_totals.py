@@ -102,6 +102,8 @@ def test_the_same_words_may_be_labels(labels):
 
 
 def test_a_total_that_closes_a_dask_frame_is_refused(tmp_path):
-    pd.concat([ROWS, summary(ROWS, "sum", region="Total")]).to_csv(tmp_path / "rows.csv", index=False)
+    pd.concat([ROWS, summary(ROWS, "sum", region="Total")]).to_csv(
+        tmp_path / "rows.csv", index=False
+    )
     with pytest.raises(InputError, match=f"'Total' in row {len(ROWS) + 1}"):
         load_table(dd.read_csv(tmp_path / "rows.csv"), ["y"])
