@@ -47,7 +47,7 @@ def test_nuts_is_trusted_on_longley(references):
 
 
 @pytest.mark.parametrize("centred", [False, True])
-def test_eight_schools_matches_or_is_not_trusted(centred, references):
+def test_eight_schools_is_trusted_and_matches(centred, references):
     schools = pd.read_csv(references / "eight_schools" / "data.csv")
     with pm.Model() as model:
         mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
@@ -57,7 +57,7 @@ def test_eight_schools_matches_or_is_not_trusted(centred, references):
         pm.Normal("y", theta, schools.se.to_numpy(), observed=schools.y.to_numpy())
     methods = "nuts", "auto", "advi", "fullrank_advi", "importance", "laplace", "metropolis"
     fits = {method: bc.fit(model, method=method, seed=1) for method in methods}
-    assert centred or fits["nuts"].verdict == fits["auto"].verdict == "trusted"
+    assert fits["nuts"].verdict == fits["auto"].verdict == "trusted"
     for fit in fits.values():
         assert fit.verdict != "failed"
         if fit.verdict == "trusted":
