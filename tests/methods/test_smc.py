@@ -77,3 +77,13 @@ def test_a_mode_that_one_run_found_is_told_from_one_that_all_did():
     gaussians = [Gaussian(np.full(2, centre), np.ones(2)) for centre in (0.0, 50.0)]
     assert (_found_by_luck(alone, met, gaussians, 0) == (met[..., 0] > 25)).all()
     assert not _found_by_luck(alone, met, gaussians, 2).any()
+
+
+def test_a_tail_that_falls_as_a_power_is_not_cut_short():
+    """Under separation, a Cauchy prior's tail is the posterior's."""
+    x = np.linspace(-1.5, 1.5, 14) + 0.1
+    model = bc.Regression("y ~ x", family="bernoulli", priors={"coef": "Cauchy(0, 2.5)"})
+    result = bc.compare(model, {"x": x, "y": x > 0}, ["exact", "smc"], seed=1)
+    far = result["exact"].summary().loc["coef[x]", "upper"]
+    beyond = result["smc"].probability(f"coef[x] > {far}")
+    assert beyond == pytest.approx(0.025, abs=4 * np.sqrt(0.025 * 0.975 / 4000))

@@ -14,6 +14,8 @@ AIMED_ACCEPTANCE = 0.6
 # In whitened units: a quarter of an orbit, after which a Gaussian's draw has forgotten its start.
 TRAJECTORY = 1.5
 MOST_LEAPFROGS = 8
+# The sd of the log of the factor by which a distance is stretched.
+STRETCH = 1.5
 POINTS_A_DENSE_DIMENSION = 6
 
 
@@ -83,6 +85,18 @@ class Mover:
     def at(self, points: Array) -> Particles:
         self.evaluations += len(points)
         return self.path.at(points)
+
+    def stretch(self, particles: Particles, bulk: Gaussian, directions: Array) -> None:
+        """Multiply the distance from the bulk along one of some whitened directions, at β = 1.
+
+        The other moves take steps of the cloud's own size, and never fill a tail that falls as a
+        power. In the log of the distance, such a tail is short.
+        """
+        along = directions[self.rng.integers(len(directions), size=len(particles))]
+        z, logs = bulk.pull(particles.points), self.rng.normal(0, STRETCH, len(particles))
+        with np.errstate(all="ignore"):
+            moved = self.at(bulk.push(z + (np.expm1(logs) * np.vecdot(z, along))[:, None] * along))
+            particles.accept(moved, moved.heights - particles.heights + logs, self.rng)
 
     def _glide(self, particles: Particles, beta: float, which: int) -> None:
         """Hamiltonian dynamics. Each particle has its own step, since modes differ in width."""

@@ -18,6 +18,11 @@ from bayescheck.methods.workspace import Workspace
 IN_A_FUNNEL = Verdict(
     "caution", "The posterior is a funnel, whose neck the particles may not reach; use nuts."
 )
+DRIFTING = Verdict(
+    "caution",
+    "The particles never stopped drifting outwards, so the tails are heavier than they show; use "
+    "proper priors with lighter tails.",
+)
 BY_LUCK = Provisional(
     "caution",
     f"Fewer than {LEAST_FINDERS} of the runs found one of the modes, so another may have escaped "
@@ -53,6 +58,7 @@ class SMC(Method):
             diagnostics["log_evidence"] = tempered.log_evidence
             diagnostics["log_evidence_se"] = tempered.log_evidence_se
         concerns = [BY_LUCK] * bool(tempered.by_luck.mean() > MOST_BY_LUCK)
+        concerns += [DRIFTING] * (not tempered.is_settled)
         return estimate_from(
             workspace,
             "chain",

@@ -31,6 +31,9 @@ FEW_DIMENSIONS = 5
 # Moves end once the particles' log likelihoods correlate this little with their ancestors'.
 FORGOTTEN = 0.5
 MEETINGS = 8
+# Rounds of so many stretches, and the chance that settled particles seem to drift in one.
+STRETCHES, FALSE_DRIFT = (4, 16, 32, 64), 0.005
+FARTHEST = 40
 # Where this many runs found a mode, another as hard to find would rarely escape them all.
 LEAST_FINDERS = 3
 
@@ -45,6 +48,8 @@ class Tempered:
     log_evidence_se: float
     stages: float
     evaluations: int
+    is_settled: bool
+    """False if the particles were still drifting outwards at the end."""
 
 
 def temper(
@@ -70,6 +75,7 @@ def temper(
         gaussians = [*known, *cover(alone.reshape(slopes.shape), slopes, rng)]
         clouds = tuple(cloud[np.arange(count) * carried // count] for cloud in clouds)
         weights = _meet(clouds, movers, gaussians, rng)
+        is_settled = _fill_tails(clouds, movers)
     points = np.array([cloud.points for cloud in clouds])
     by_luck = _found_by_luck(alone, points, gaussians, len(known) * are_certain)
     log_evidence = float(special.logsumexp(evidences) - np.log(runs))
@@ -83,6 +89,7 @@ def temper(
         error,
         float(np.mean(stages)),
         sum(mover.evaluations for mover in movers),
+        is_settled,
     )
 
 
@@ -152,6 +159,32 @@ def _meet(
             shares = special.softmax(claims, axis=0) @ special.softmax(last)
             proposal = Proposal(tuple(gaussians), 0.8 * shares + 0.2 * even, LIGHT)
     return Weights.of(np.hstack(log_ratios[len(clouds) :]))
+
+
+def _fill_tails(clouds: tuple[Particles, ...], movers: list[Mover]) -> bool:
+    """Stretch until the particles stop drifting outwards, and say whether they did.
+
+    Every run cuts a heavy tail short in the same way, so comparing the runs cannot show it.
+    """
+
+    def pooled() -> Array:
+        return np.vstack([cloud.points for cloud in clouds])
+
+    low, centre, high = np.quantile(pooled(), [0.25, 0.5, 0.75], axis=0)
+    bulk = Gaussian(centre, high - low + 1e-150)
+    for moves in STRETCHES:
+        # The farthest particles point along the tails, whichever way those lie.
+        before = bulk.pull(pooled())
+        lengths = np.linalg.norm(before, axis=1, keepdims=True)
+        directions = (before / (lengths + 1e-300))[np.argsort(-lengths[:, 0])[:FARTHEST]]
+        for cloud, mover in zip(clouds, movers, strict=True):
+            for _ in range(moves):
+                mover.stretch(cloud, bulk, directions)
+        drift = np.log1p(np.square(bulk.pull(pooled()))) - np.log1p(np.square(before))
+        limit = -special.ndtri(FALSE_DRIFT / len(centre)) * np.linalg.norm(drift, axis=0)
+        if (drift.sum(axis=0) <= limit).all():
+            return True
+    return False
 
 
 def _found_by_luck(alone: Array, met: Array, gaussians: list[Gaussian], certain: int) -> Array:
