@@ -1,11 +1,13 @@
 """NUTS under a Laplace prior, where trajectories follow a rounded gradient."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 import bayescheck as bc
+from bayescheck.cores import one_core
 from bayescheck.density import Density
 
 LASSO = bc.Lasso("y ~ 0 + .", priors={"coef": "Laplace(0, 0.3)", "sigma": 1})
@@ -41,3 +43,21 @@ def test_the_draws_keep_the_exact_posteriors_peak():
 def test_a_high_acceptance_rate_does_not_shrink_the_step_to_nothing():
     fit = bc.fit(LASSO, orthogonal_table(), bc.NUTS(target_accept=0.99, draws=200), seed=1)
     assert fit.diagnostics["max_depth_hits"] == 0
+
+
+def test_no_more_chains_run_at_once_than_there_are_cores(monkeypatch):
+    import nutpie
+
+    started, sample = [], nutpie.sample
+
+    def recording(*arguments, **options):
+        started.append(threading.get_ident())
+        return sample(*arguments, **options)
+
+    free = bc.fit(bc.Coin(7, 3), method="nuts", seed=1)
+    monkeypatch.setattr(nutpie, "sample", recording)
+    with one_core():
+        confined = bc.fit(bc.Coin(7, 3), method="nuts", seed=1)
+    # Each thread waits for its chain before it starts another.
+    assert len(started) == 4 and len(set(started)) == 1
+    assert (confined.posterior.values == free.posterior.values).all()

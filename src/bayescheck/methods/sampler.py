@@ -1,15 +1,18 @@
 """Running nutpie's chains, each from its own start and in its own whitened coordinates."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
 
-from bayescheck.clock import check_time
+from bayescheck.clock import POLL_SECONDS, check_time
 from bayescheck.core.arrays import Array
+from bayescheck.cores import available_cores
 from bayescheck.methods.climbing import climb_to
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.search import initial_region
@@ -84,37 +87,47 @@ def sample(
     if density.blueprint.for_leapfrog and target_accept > USUAL_ACCEPTANCE:
         # A stand-in gradient loses energy however short the step, so no step would reach the aim.
         density = workspace.compile(replace(density.blueprint, for_leapfrog={}))
-    total = len(chains) * (tune + draws * thin)
-    with ExitStack() as running, progress("Sampling with NUTS", total) as advance:
-        samplers, shown = [], 0
-        traces: list[Any] = []
-        # nutpie tells a start nothing of its chain, so each chain has a sampler of its own.
-        for at, chain in enumerate(chains):
-            mean, factor = chain.whitening.mean, chain.whitening.factor
-            sampler = nutpie.sample(
-                density.for_nutpie(mean, factor, partial(_whitened_start, chain)),
-                draws=draws * thin,
-                tune=tune,
-                target_accept=target_accept,
-                chains=1,
-                cores=1,
-                seed=int(rng.integers(2**63)),
-                progress_bar=False,
-                progress_callback=partial(count, at),
-                return_raw_trace=True,
-                # A blocking call would swallow Ctrl-C and return the chains so far.
-                blocking=False,
-                **options,
-            )
-            samplers.append(sampler)
-            running.callback(_stop, sampler)
-        while len(traces) < len(samplers):
-            check_time()
-            advance((done := sum(finished)) - shown)
-            shown = done
+    stopping = Event()
+
+    def run(at: int, seed: int) -> Any:
+        """nutpie tells a start nothing of its chain, so each chain has a sampler of its own."""
+        sampler = nutpie.sample(
+            models[at],
+            draws=draws * thin,
+            tune=tune,
+            target_accept=target_accept,
+            chains=1,
+            cores=1,
+            seed=seed,
+            progress_bar=False,
+            progress_callback=partial(count, at),
+            return_raw_trace=True,
+            # A blocking call could not be stopped.
+            blocking=False,
+            **options,
+        )
+        while not stopping.is_set():
             with suppress(TimeoutError):
-                traces.append(samplers[len(traces)].wait(timeout=0.1))
-        running.pop_all()
+                return sampler.wait(timeout=POLL_SECONDS)
+        return sampler.cancel()
+
+    models = [
+        density.for_nutpie(c.whitening.mean, c.whitening.factor, partial(_whitened_start, c))
+        for c in chains
+    ]
+    total, shown = len(chains) * (tune + draws * thin), 0
+    threads = ThreadPoolExecutor(min(len(chains), available_cores()))
+    try:
+        runs = [threads.submit(run, at, int(rng.integers(2**63))) for at in range(len(chains))]
+        with progress("Sampling with NUTS", total) as advance:
+            while wait(runs, POLL_SECONDS).not_done:
+                check_time()
+                advance((done := sum(finished)) - shown)
+                shown = done
+    finally:
+        stopping.set()
+        threads.shutdown(cancel_futures=True)
+    traces = [each.result() for each in runs]
     z, stats = zip(*(_read(trace, tune, draws) for trace in traces), strict=True)
     points = np.array([chain.whitening.push(own) for chain, own in zip(chains, z, strict=True)])
     by_name = {name: np.array([own[name] for own in stats]) for name in stats[0]}
@@ -125,12 +138,6 @@ def _whitened_start(chain: Chain, seed: int) -> Array:
     """nutpie asks again, with another seed, if it cannot set out from a point."""
     nudge = np.random.default_rng(seed).normal(0, 1e-3, len(chain.start))
     return chain.whitening.pull(chain.start) + nudge
-
-
-def _stop(sampler: Any) -> None:
-    # One whose results have been taken cannot be cancelled, and need not be.
-    with suppress(ValueError, RuntimeError):
-        sampler.cancel()
 
 
 def _read(trace: Any, tune: int, draws: int) -> tuple[Array, dict[str, Array]]:
