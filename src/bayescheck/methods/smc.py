@@ -57,7 +57,7 @@ class SMC(Method):
         if workspace.target.description.proper:
             diagnostics["log_evidence"] = tempered.log_evidence
             diagnostics["log_evidence_se"] = tempered.log_evidence_se
-        concerns = [BY_LUCK] * bool(tempered.by_luck.mean() > MOST_BY_LUCK)
+        concerns: list[Verdict] = [BY_LUCK] * bool(tempered.by_luck.mean() > MOST_BY_LUCK)
         concerns += [DRIFTING] * (not tempered.is_settled)
         return estimate_from(
             workspace,
