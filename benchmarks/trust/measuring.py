@@ -15,7 +15,7 @@ import pymc as pm
 from scipy import stats
 
 import bayescheck as bc
-from bayescheck.checks.reference import HEAVY_KURTOSIS
+from bayescheck.checks.reference import HEAVY_KURTOSIS, LEAST_DISCRETE_SD
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.layout import Layout
 from bayescheck.core.target import Target
@@ -33,8 +33,6 @@ KINDS = {
     for kind in (*normal_cases.KINDS, *other_cases.KINDS, *pymc_cases.KINDS, *gallery.KINDS)
 }
 DIRECTIONS = ("the narrowest direction", "the widest direction")
-# A discrete value that is all but certain has too few other draws to give an sd.
-LEAST_DISCRETE_SD = 0.2
 LONG_RUNS = [bc.NUTS(draws=5000, tune=1000, target_accept=rate) for rate in (0.95, 0.995)]
 
 

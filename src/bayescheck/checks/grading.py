@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayescheck.checks.reference import Reference, Sample, is_heavy, varies
+from bayescheck.checks.reference import LEAST_DISCRETE_SD, Reference, Sample, is_heavy, varies
 from bayescheck.core.arrays import Array
 from bayescheck.core.verdict import Tolerances, Verdict, worst
 
@@ -44,7 +44,11 @@ def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Gradi
     if reference.invariant is not None and sample.estimate.folded is not None:
         sample, reference = sample.invariant, reference.invariant
     truth, found, names = reference.profile, reference.profile_of(sample), reference.names
-    heavy, graded = is_heavy(truth), varies(truth)
+    # A discrete variable's quantiles move in whole steps, and can hide any error in its sd.
+    is_discrete = reference.target.layout.is_discrete
+    is_discrete = np.pad(is_discrete, (0, len(names) - len(is_discrete)))
+    heavy = is_heavy(truth) & ~is_discrete
+    graded = np.where(is_discrete, truth.sd > LEAST_DISCRETE_SD, varies(truth))
     centre, centre_se, spread, spread_se = found.centre_and_spread(heavy)
     true_centre, true_centre_se, true_spread, true_spread_se = truth.centre_and_spread(heavy)
     graded &= true_spread > 0
@@ -53,7 +57,7 @@ def grade(sample: Sample, reference: Reference, tolerances: Tolerances) -> Gradi
     ends = [0, -1]
     end_unit = np.maximum(unit, np.ptp(truth.quantiles, axis=0) / NORMAL_INTERVAL)
     # In a heavy tail a wide step holds little probability, so there an end is judged by that.
-    end_unit = np.maximum(end_unit, truth.end_slopes * heavy)
+    end_unit = np.maximum(end_unit, truth.end_slopes * is_heavy(truth))
     end_errors = np.abs(found.quantiles - truth.quantiles)[ends] / end_unit
     end_se = np.hypot(found.quantile_se, truth.quantile_se)[ends] / end_unit
     side, each = end_errors.argmax(axis=0), np.arange(len(names))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayescheck.checks.reference import LEAST_DISCRETE_SD
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.layout import Layout
@@ -16,6 +17,8 @@ from bayescheck.errors import listing
 
 # At this Monte Carlo error an sd is three errors from being a quarter off.
 TRUSTED_SD_ERROR = 0.08
+# Nothing follows a discrete variable's tail beyond the draws, so its sd must be surer.
+TRUSTED_DISCRETE_ERROR = 0.05
 STRETCHES_A_CHAIN = 10
 # Far mass and two such errors together may put an sd off by the first, and far mass by the rest.
 TRUSTED_SHORTFALL, TRUSTED_GROWTH = 0.2, (1.06, 1.12)
@@ -41,6 +44,20 @@ def judge_missing_mass(estimate: Estimate, *, is_proper: bool) -> Verdict:
     if not is_proper:
         cause = "the posterior may be improper; replace the flat priors"
     return Verdict("untrusted", f"Much of the mass lies beyond every draw, so {cause}.")
+
+
+def judge_discrete_spreads(estimate: Estimate, layout: Layout) -> Verdict:
+    """A change point's sd can rest on a few draws at the far end, though it is bounded."""
+    columns = np.flatnonzero(layout.is_discrete)
+    columns = columns[estimate.draws[:, columns].std(axis=0) > LEAST_DISCRETE_SD]
+    errors = _sd_errors(estimate.values[:, :, columns])
+    if errors.max(initial=0) <= TRUSTED_DISCRETE_ERROR:
+        return Verdict("trusted")
+    return Provisional(
+        "caution",
+        f"The spread of {layout.labels[columns[errors.argmax()]]} rests on a few far draws, and is "
+        f"uncertain by {errors.max():.0%} or so; draw more.",
+    )
 
 
 def judge_spreads(estimate: Estimate, layout: Layout) -> Spreads:

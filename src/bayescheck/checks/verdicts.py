@@ -7,7 +7,7 @@ import numpy as np
 from bayescheck.checks.chains import TRUSTED_ESS, Mixing, chain_diagnostics, judge_chains
 from bayescheck.checks.grading import Grading, grade
 from bayescheck.checks.reference import Reference, Sample
-from bayescheck.checks.spreads import judge_missing_mass, judge_spreads
+from bayescheck.checks.spreads import judge_discrete_spreads, judge_missing_mass, judge_spreads
 from bayescheck.core.estimate import LEAST_WEIGHT_ESS, NEARLY_EQUAL_WEIGHTS, Estimate
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Provisional, Tolerances, Verdict, worst
@@ -53,7 +53,7 @@ def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
         spreads = judge_spreads(invariant, target.layout)
         estimate = replace(estimate, notes=(*estimate.notes, *spreads.notes))
         is_final = spreads.is_beyond_any_method
-        verdicts.append(spreads.verdict)
+        verdicts += [spreads.verdict, judge_discrete_spreads(invariant, target.layout)]
         if estimate.kind == "weighted" and not is_final:
             verdicts.append(_judge_moments(estimate))
     objections = [verdict for verdict in verdicts if verdict != "trusted"]

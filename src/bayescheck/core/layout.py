@@ -82,10 +82,15 @@ class Layout:
         return np.array(columns, dtype=int)
 
     @property
+    def is_discrete(self) -> Array:
+        """For each reported column."""
+        shown = [v for v in self.variables if v.reported]
+        return np.repeat([v.discrete for v in shown], [v.size for v in shown]).astype(bool)
+
+    @property
     def continuous_columns(self) -> Array:
         """The reported columns whose draws show how well a method did."""
-        shown = [v for v in self.variables if v.reported]
-        return np.flatnonzero(np.repeat([not v.discrete for v in shown], [v.size for v in shown]))
+        return np.flatnonzero(~self.is_discrete)
 
     def unpack(self, values: Array) -> dict[str, Array]:
         leading = values.shape[:-1]
