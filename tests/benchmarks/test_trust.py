@@ -56,6 +56,7 @@ def test_auto_is_trusted_and_right(records):
         ("two_modes", 10),  # A mode that few prior draws lead to.
         ("separation_with_cauchy_prior", 0),  # A tail that Pareto k does not show.
         ("prior_in_conflict", 5),  # A slight, far mode that sets the sds.
+        ("two_change_points", 312),  # Far values of a discrete variable that set its sd.
     ],
 )
 def test_hard_posteriors_are_matched_or_not_trusted(kind, seed):
