@@ -28,6 +28,8 @@ class Judgement:
     """Whether too few draws are the method's only fault."""
     is_final: bool = False
     """Whether no method could do better: any doubt left lies in the posterior or the target."""
+    doubts_only_sds: bool = False
+    """Whether the one objection is that far mass may set an sd, which a reference can settle."""
 
 
 def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
@@ -48,12 +50,13 @@ def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
     elif estimate.kind == "point":
         verdicts.append(Verdict("point"))
     verdicts.append(judge_missing_mass(estimate, is_proper=target.description.proper))
-    is_final = False
+    is_final, of_sds = False, []
     if estimate.kind in ("chain", "weighted") and worst(verdicts) == "trusted":
         spreads = judge_spreads(invariant, target.layout)
         estimate = replace(estimate, notes=(*estimate.notes, *spreads.notes))
         is_final = spreads.is_beyond_any_method
-        verdicts += [spreads.verdict, judge_discrete_spreads(invariant, target.layout)]
+        of_sds = [spreads.verdict, judge_discrete_spreads(invariant, target.layout)]
+        verdicts += of_sds
         if estimate.kind == "weighted" and not is_final:
             verdicts.append(_judge_moments(estimate))
     objections = [verdict for verdict in verdicts if verdict != "trusted"]
@@ -64,7 +67,12 @@ def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
         diagnostics,
         wants_draws=bool(objections) and all(isinstance(v, Provisional) for v in objections),
         is_final=is_final or not objections,
+        doubts_only_sds=0 < _doubts(of_sds) == _doubts(verdicts),
     )
+
+
+def _doubts(verdicts: list[Verdict]) -> int:
+    return sum(verdict != "trusted" for verdict in verdicts)
 
 
 def against(
@@ -74,6 +82,11 @@ def against(
     if sample.estimate.kind == "point":
         return own
     grading, alone = grade(sample, reference, tolerances), own.verdict
+    if own.doubts_only_sds:
+        size = len(reference.directions)
+        found, true = sample.estimate.draws[:, :size].std(axis=0), reference.profile.sd[:size]
+        if np.isfinite(true).all() and (np.abs(found - true) <= tolerances.sd * true).all():
+            alone = Verdict("trusted")
     if sample.estimate.kind == "approximation" and alone == "untrusted":
         alone = Verdict(
             "caution" if grading.verdict == "trusted" else grading.verdict, *alone.reasons

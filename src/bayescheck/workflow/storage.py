@@ -132,6 +132,7 @@ def _record(result: Result) -> Json:
             "diagnostics": estimate.diagnostics,
             "concerns": [[concern, *concern.reasons] for concern in estimate.concerns],
             "notes": estimate.notes,
+            "findings": estimate.findings,
             "remedy": estimate.remedy,
         },
         "description": vars(target.description),
@@ -250,9 +251,10 @@ def _restore[R: Result](record: Json, tree: "xr.DataTree", kind: type[R]) -> R:
         _arrays(tree, "sample_stats"),
         checks.pop("elbo_path", None),
         exact,
-        tuple(Verdict(*concern) for concern in told["concerns"]),
-        tuple(told["notes"]),
-        told["remedy"],
+        concerns=tuple(Verdict(*concern) for concern in told["concerns"]),
+        notes=tuple(told["notes"]),
+        findings=tuple(told.get("findings", ())),
+        remedy=told["remedy"],
     )
     return kind(
         method=record["method"],
