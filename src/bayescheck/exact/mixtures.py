@@ -7,6 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.predictive import normal_rule
 
 MOST_NEWTON_STEPS = 100
 FITTING_STEPS = 40
@@ -61,12 +62,6 @@ def normals_like(
     )
     chosen = solution > 0
     return solution[chosen] / solution.sum(), means[chosen], sds[chosen]
-
-
-def normal_rule(count: int) -> tuple[Array, Array]:
-    """Gauss's nodes and weights for the standard normal."""
-    nodes, weights = special.roots_hermitenorm(count)
-    return nodes, weights / weights.sum()
 
 
 def fit_normals(points: Array, weights: Array) -> tuple[Array, Array, Array]:

@@ -1,0 +1,229 @@
+"""Every family against PyMC, SciPy and simulation, be it built in or written as a user would."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+from bayescheck.core.family import LOG, LOGIT, FamilyParameter
+from bayescheck.core.predictive import Latent
+from bayescheck.errors import InputError
+from bayescheck.families import FAMILIES, Classes, Continuous, Count, LocationScale, family_named
+
+DRAWS = 40_000
+ENDS = np.array([0.025, 0.975])
+
+
+class Geometric(Count):
+    """Its mean falls as η rises, and is not the inverse link."""
+
+    name, link = "geometric", LOGIT
+
+    def pymc(self, eta):
+        return pm.NegativeBinomial.dist(n=1, p=pm.math.sigmoid(eta))
+
+    def scipy(self, eta):
+        return stats.geom(special.expit(eta), loc=-1)
+
+
+class Gumbel(LocationScale):
+    name = "gumbel"
+
+    def pymc(self, eta, sigma):
+        return pm.Gumbel.dist(mu=eta, beta=sigma)
+
+    def scipy(self, eta, sigma):
+        return stats.gumbel_r(eta, sigma)
+
+
+class Weibull(Continuous):
+    name, link = "weibull", LOG
+    parameters = (FamilyParameter("shape", "LogNormal(0, 1)"),)
+
+    def pymc(self, eta, shape):
+        return pm.Weibull.dist(alpha=shape, beta=pm.math.exp(eta))
+
+    def scipy(self, eta, shape):
+        return stats.weibull_min(shape, scale=np.exp(eta))
+
+
+class Beta(Continuous):
+    name, link = "beta", LOGIT
+    parameters = (FamilyParameter("precision", "LogNormal(2, 1)", guess=5.0),)
+
+    def pymc(self, eta, precision):
+        return pm.Beta.dist(mu=pm.math.sigmoid(eta), nu=precision)
+
+    def scipy(self, eta, precision):
+        return stats.beta(precision * special.expit(eta), precision * special.expit(-eta))
+
+
+class Ordered(Classes):
+    """Its parameter is a vector."""
+
+    name, link = "ordered", LOGIT
+    parameters = (FamilyParameter("cutpoint", "Normal(0, 2)"),)
+
+    def pymc(self, eta, cutpoint):
+        return pm.OrderedLogistic.dist(eta=eta, cutpoints=cutpoint)
+
+    def mean(self, eta, cutpoint):
+        return np.diff(special.expit(cutpoint - eta[..., None]), prepend=0, append=1)
+
+
+EVERY = {**FAMILIES, **{f.name: f() for f in (Geometric, Gumbel, Weibull, Beta, Ordered)}}
+GIVEN = {"sigma": 1.5, "nu": 9.0, "dispersion": 2.0, "shape": 1.7, "precision": 6.0}
+GIVEN["cutpoint"] = np.array([-1.0, 0.8])
+
+
+def each(keep=lambda family: True):
+    return pytest.mark.parametrize("family", list(filter(keep, EVERY.values())), ids=repr)
+
+
+def table_of(family, rows):
+    return {"trials": np.full(rows, 6.0)} if family.has_trials else {}
+
+
+def situation(family, rows=DRAWS):
+    given = {name: GIVEN[name] for name in family.parameter_names} | table_of(family, rows)
+    eta = np.tile([0.4, -0.7], (rows, 1)) if family.has_classes else np.full(rows, 0.4)
+    return eta, given, family.sample(eta, np.random.default_rng(0), **given).astype(float)
+
+
+def assert_is_mean(found, samples, slack=0.0):
+    error = samples.std(axis=0) / len(samples) ** 0.5
+    assert (np.abs(found - samples.mean(axis=0)) <= 4 * error + slack * np.abs(found) + 1e-9).all()
+
+
+@each()
+def test_pymc_and_numpy_give_one_density(family):
+    eta, given, y = situation(family, 20)
+    expected = family.log_density(y, eta, **given)
+    terms = family.log_terms(pt.as_tensor(y), pt.as_tensor(eta), **given).eval(mode="FAST_COMPILE")
+    assert terms + family.base_measure(y, **table_of(family, 20)) == pytest.approx(expected)
+    plain = pm.logp(family.pymc(pt.as_tensor(eta), **given), y).eval(mode="FAST_COMPILE")
+    assert plain == pytest.approx(expected)
+
+
+@each()
+def test_the_score_is_the_log_densitys_slope(family):
+    eta, given, y = situation(family)
+    step = np.full(eta.shape[1:], 1e-6)
+    rise = family.log_density(y, eta + step, **given) - family.log_density(y, eta - step, **given)
+    score = family.score(y, eta, **given).reshape(DRAWS, -1).sum(axis=1)
+    np.testing.assert_allclose(score, rise / 2e-6, atol=1e-6)
+
+
+@each()
+def test_the_information_is_the_scores_variance_over_samples(family):
+    eta, given, y = situation(family)
+    squares = family.score(y, eta, **given).reshape(DRAWS, -1)[:, 0] ** 2
+    assert_is_mean(np.ravel(family.information(eta, **given))[0], squares, 0.02)
+
+
+@each(lambda family: family.parameters and family.name != "ordered")
+def test_a_parameters_score_and_information_are_on_its_links_scale(family):
+    eta, given, y = situation(family, 4000)
+    for name in family.parameter_names:
+        score, information = family.working(name, y, eta, **given)
+        moved = family.log_density(y, eta, **given | {name: given[name] * np.exp(1e-7)})
+        rise = moved - family.log_density(y, eta, **given)
+        np.testing.assert_allclose(score, rise / 1e-7, atol=1e-4)
+        assert_is_mean(information[0], score**2, 0.02)
+
+
+def posterior(family, count, *, by_row, is_open, rng):
+    """Three rows: η nearly known, then as uncertain as the noise, with a skew."""
+    classes = (2,) if family.has_classes else ()
+    sds = np.reshape([0.02, 0.2, 0.5], (3, *[1] * len(classes)))
+    eta = 0.3 + sds * (rng.gamma(25, size=(count, 3, *classes)) - 25) / 5
+    given = table_of(family, 3)
+    for name in family.parameter_names:
+        factors = rng.lognormal([-0.3, 0, 0.6] if by_row else [0], 0.1, (count, 1 + 2 * by_row))
+        given[name] = np.multiply.outer(factors, GIVEN[name])
+    weights = rng.dirichlet(np.full(count, 3.0))[:, None] if count < 100 else None
+    return Latent(eta, np.full(eta.shape, 0.16) if is_open else None, given, weights)
+
+
+def simulated(latent, count, rng):
+    chances = None if latent.weights is None else latent.weights[:, 0]
+    chosen = rng.choice(len(latent.mean), count, p=chances)
+    eta = rng.normal(latent.mean[chosen], 0 if latent.variance is None else 0.4)
+    return eta, {name: at[chosen] if at.ndim > 1 else at for name, at in latent.given.items()}
+
+
+def assert_are_ends(found, samples):
+    for end, at in zip(ENDS, found, strict=True):
+        # Compressing 4,000 draws may add half of their own Monte Carlo error.
+        error = (end * (1 - end)) ** 0.5 * (4 / len(samples) ** 0.5 + 0.5 / 4000**0.5)
+        assert ((samples < at - 1e-9).mean(axis=0) < end + error).all()
+        assert ((samples <= at + 1e-9).mean(axis=0) > end - error).all()
+
+
+@each()
+@pytest.mark.parametrize("count", [7, 4000])
+@pytest.mark.parametrize("is_open", [False, True], ids=["points", "normals"])
+@pytest.mark.parametrize("by_row", [False, True], ids=["shared", "by_row"])
+def test_predictions_are_those_of_brute_force(family, count, is_open, by_row):
+    rng = np.random.default_rng(1)
+    latent = posterior(family, count, by_row=by_row, is_open=is_open, rng=rng)
+    eta, given = simulated(latent, DRAWS, rng)
+    y, table = family.sample(eta, rng, **given) / latent.trials, family.columns(latent, ENDS)
+    if family.predicts_classes:
+        assert_is_mean(table, y[..., None] == np.arange(3))
+        return
+    mean, sd, epistemic, aleatoric = table.T[:4]
+    means = family.mean(eta, **given)
+    assert_is_mean(mean, y)
+    assert_is_mean(sd**2, (y - mean) ** 2)
+    assert_is_mean(epistemic**2, (means - mean) ** 2)
+    assert_is_mean(aleatoric**2, (y - means) ** 2)
+    assert_are_ends(table.T[4:6], y)
+    assert_are_ends(table.T[6:8], means)
+
+
+@each()
+def test_a_likelihood_is_integrated_over_what_is_left_open(family):
+    rng = np.random.default_rng(2)
+    latent = posterior(family, 2, by_row=True, is_open=True, rng=rng)
+    y = family.sample(latent.mean, rng, **latent.given)[0].astype(float)
+    eta = rng.normal(latent.mean, 0.4, (5000, *latent.mean.shape))
+    chances = np.exp(family.log_density(y, eta, **latent.given))
+    assert_is_mean(np.exp(family.log_likelihoods(y, latent)), chances, 0.005)
+
+
+@each(lambda family: not family.has_classes)
+def test_the_pit_of_the_familys_own_draws_is_uniform(family):
+    eta, given, y = situation(family, 4000)
+    pit = family.pit(y, Latent(eta[None], given=given), np.random.default_rng(3))
+    assert stats.kstest(pit[0], "uniform").pvalue > 1e-4
+
+
+def test_eta_is_read_off_the_outcome_whichever_way_the_mean_runs():
+    y = np.array([0.0, 3.0, 40.0])
+    assert Geometric().linearised(y) == pytest.approx(-np.log(y + 0.5))
+    assert Geometric().centres(y, np.zeros(3), ()) == pytest.approx(-np.log(43.5 / 3))
+    assert np.array(Geometric().recessions(y)).tolist() == [[1, 1, 1], [0, 1, 1]]
+    assert np.array(FAMILIES["poisson"].recessions(y)).tolist() == [[0, 1, 1], [1, 1, 1]]
+    binomial = FAMILIES["binomial"].recessions(y, trials=np.full(3, 40.0))
+    assert np.array(binomial).tolist() == [[0, 1, 1], [1, 1, 0]]
+    assert Weibull().linearised(1e9 * y[1:]) == pytest.approx(np.log(1e9 * y[1:] / np.log(2)))
+
+
+@pytest.mark.parametrize(("family", "value"), [(Weibull(), -2), (Beta(), 1.5), (Geometric(), 0.5)])
+def test_an_impossible_outcome_is_refused_with_its_row(family, value):
+    fine = 1.0 if family.is_discrete else 0.3
+    assert family.encode(pd.Series([fine]), "y", ()).tolist() == [fine]
+    with pytest.raises(InputError, match=f"has {value} in row 2"):
+        family.encode(pd.Series([fine, value]), "y", ())
+
+
+def test_families_are_values():
+    assert pickle.loads(pickle.dumps(family_named("poisson"))) == FAMILIES["poisson"] != Geometric()
+    assert repr(Geometric()) == "Geometric()"
+    with pytest.raises(InputError, match="Did you mean 'normal'"):
+        family_named("gaussian")
