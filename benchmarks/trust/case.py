@@ -13,6 +13,9 @@ type Rng = np.random.Generator
 type Draws = dict[str, Array]
 type Truth = Callable[[Rng], Draws]
 
+WEIGHTS = "the weights"
+"""The key under which a truth gives its draws' weights, if they differ."""
+
 
 @dataclass(frozen=True)
 class Case:

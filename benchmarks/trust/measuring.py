@@ -12,20 +12,20 @@ from zlib import crc32
 
 import numpy as np
 import pymc as pm
-from scipy import stats
 
 import bayescheck as bc
-from bayescheck.checks.reference import HEAVY_KURTOSIS, LEAST_DISCRETE_SD
+from bayescheck.checks.reference import HEAVY_KURTOSIS
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.layout import Layout
 from bayescheck.core.target import Target
 from bayescheck.cores import single_threaded_blas
+from bayescheck.methods.quantities import LEAST_DISCRETE_SD
 from bayescheck.progress import without_progress
 from bayescheck.workflow.choosing import choose
 from bayescheck.workflow.run import Run, Settings
 from bayescheck.workflow.targets import make_target
 from benchmarks.trust import gallery, normal_cases, other_cases, pymc_cases
-from benchmarks.trust.case import Case, Rng
+from benchmarks.trust.case import WEIGHTS, Case, Rng
 from benchmarks.trust.truths import NoTruth, affordable_draws
 
 KINDS = {
@@ -115,17 +115,19 @@ def _kept(case: Case, target: Target, rng: Rng, path: Path | None) -> Standard:
 
 
 def _standard(case: Case, target: Target, rng: Rng) -> Standard:
-    layout = target.layout
+    layout, weights = target.layout, None
     if case.truth is None:
         values = _long_run(target, rng).posterior.draws
     else:
         drawn = case.truth(rng)
         values = np.column_stack([drawn[v.name] for v in layout.variables if v.reported])
+        weights = drawn.get(WEIGHTS)
     reported = values[:, : len(layout.labels)]
-    sd = reported.std(axis=0)
+    sd = np.sqrt(_moment(reported.T, 2, weights))
     directions = np.empty((len(sd), 0))
     if case.has_moments and len(columns := layout.continuous_columns) > 1:
-        variances, vectors = np.linalg.eigh(np.corrcoef(reported[:, columns].T))
+        standard = reported[:, columns] / sd[columns]
+        variances, vectors = np.linalg.eigh(np.cov(standard.T, aweights=weights))
         # A simplex or a Deterministic has directions in which nothing varies.
         directions = np.zeros((len(sd), 2))
         directions[columns] = vectors[:, variances > 1e-9][:, [0, -1]] / sd[columns, None]
@@ -134,11 +136,12 @@ def _standard(case: Case, target: Target, rng: Rng) -> Standard:
     quantities = _quantities(case, target, values, directions, has_probes)
     with warnings.catch_warnings(action="ignore"):
         # A constant, such as the sum of a simplex, has no kurtosis and is not graded.
-        kurtosis = stats.kurtosis(list(quantities.values()), axis=1, fisher=False)
+        draws = np.array(list(quantities.values()))
+        kurtosis = _moment(draws, 4, weights) / _moment(draws, 2, weights) ** 2
     # No sd is shown for a direction, and the product grades a heavy-tailed one by quantiles.
     by_quantiles = np.isin(list(quantities), DIRECTIONS) & (kurtosis > HEAVY_KURTOSIS)
     by_quantiles |= not case.has_moments
-    centre, spread = _centre_and_spread(quantities, by_quantiles)
+    centre, spread = _centre_and_spread(quantities, by_quantiles, weights)
     graded = spread > 1e-9 * np.abs(centre) + 1e-12
     is_discrete = [np.array_equal(draws, draws.round()) for draws in quantities.values()]
     graded &= ~np.array(is_discrete) | (spread > LEAST_DISCRETE_SD)
@@ -165,11 +168,21 @@ def _quantities(
     return named | (target.probes(values) if has_probes else {})
 
 
-def _centre_and_spread(quantities: dict[str, Array], by_quantiles: Array) -> tuple[Array, Array]:
+def _moment(draws: Array, power: int, weights: Array | None) -> Array:
+    """Of each row, about its mean."""
+    centred = draws - np.average(draws, 1, weights, keepdims=True)
+    return np.average(centred**power, 1, weights)
+
+
+def _centre_and_spread(
+    quantities: dict[str, Array], by_quantiles: Array, weights: Array | None = None
+) -> tuple[Array, Array]:
     draws = np.array(list(quantities.values()))
-    centre, spread = draws.mean(axis=1), draws.std(axis=1)
+    centre, spread = np.average(draws, 1, weights), np.sqrt(_moment(draws, 2, weights))
     for at in np.flatnonzero(by_quantiles):
-        low, centre[at], high = np.quantile(draws[at], [0.158655, 0.5, 0.841345])
+        low, centre[at], high = np.quantile(
+            draws[at], [0.158655, 0.5, 0.841345], weights=weights, method="inverted_cdf"
+        )
         spread[at] = (high - low) / 2
     return centre, spread
 

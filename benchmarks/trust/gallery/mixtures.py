@@ -9,7 +9,8 @@ import pytensor.tensor as pt
 from scipy import special
 
 from bayescheck.core.arrays import Array
-from benchmarks.trust.case import Case, Draws, Rng
+from benchmarks.trust.case import WEIGHTS, Case, Draws, Rng
+from benchmarks.trust.rare_mass import with_rare_mass
 from benchmarks.trust.sampled_truths import (
     DRAWS,
     by_importance,
@@ -42,12 +43,20 @@ def _components(y: Array, count: int, theta: Sequence[Array]) -> tuple[Draws, Ar
     return {"mu": mu, "w": np.exp(log_w), "sigma": np.exp(t)}, terms, prior
 
 
-def _mixture_draws(y: Array, centres: Array, rng: Rng) -> Array:
-    def log_density(*theta: Array) -> Array:
-        _, terms, prior = _components(y, len(centres), theta)
-        return total(np.logaddexp.reduce(terms, axis=2)) + prior
+def _mixture_draws(y: Array, centres: Array, rng: Rng) -> tuple[Array, Array]:
+    """With ordered means, and weights: wide components that share the rows can set an sd."""
+    count = len(centres)
 
-    return by_importance(log_density, np.append(centres, 0 * centres), rng, DRAWS // 2)[..., None]
+    def log_density(*theta: Array) -> Array:
+        draws, terms, prior = _components(y, count, theta)
+        is_ordered = (np.diff(draws["mu"]) > 0).all(axis=1, keepdims=True)
+        return total(np.logaddexp.reduce(terms, axis=2)) + prior + np.log(is_ordered)
+
+    main = by_importance(log_density, np.append(centres, 0 * centres), rng, DRAWS // 2)
+    centre = np.concatenate([centres, [np.log(y.std()) - 0.3], np.zeros(count - 1)])
+    scale = np.concatenate([np.full(count, y.std()), [0.3], np.ones(count - 1)])
+    theta, weights = with_rare_mass(log_density, main, centre, scale, rng)
+    return theta[..., None], weights
 
 
 def _unordered(rng: Rng, centres: Array, rows: int) -> Case:
@@ -58,7 +67,8 @@ def _unordered(rng: Rng, centres: Array, rows: int) -> Case:
         pm.NormalMixture("y", w, mu, pm.HalfNormal("sigma", 2), observed=y)
 
     def truth(rng: Rng) -> Draws:
-        draws = _components(y[:1], count, _mixture_draws(y, centres, rng))[0]
+        theta, weights = _mixture_draws(y, centres, rng)
+        draws = _components(y[:1], count, theta)[0] | {WEIGHTS: weights}
         return draws | relabelled({name: draws[name] for name in ("mu", "w")}, rng)
 
     return Case(model, None, truth, invariants=_sorted_by_mean)
@@ -84,8 +94,9 @@ def mixture_labels(rng: Rng) -> Case:
         pm.Normal("y", mu[label], pm.HalfNormal("sigma", 2), observed=y)
 
     def truth(rng: Rng) -> Draws:
-        draws, terms, _ = _components(y, 3, _mixture_draws(y, centres, rng))
-        return draws | {"label": chosen(terms, rng)}
+        theta, weights = _mixture_draws(y, centres, rng)
+        draws, terms, _ = _components(y, 3, theta)
+        return draws | {"label": chosen(terms, rng), WEIGHTS: weights}
 
     return Case(model, None, truth)
 

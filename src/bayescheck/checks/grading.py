@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayescheck.checks.reference import LEAST_DISCRETE_SD, Reference, Sample, is_heavy, varies
+from bayescheck.checks.reference import Reference, Sample, is_heavy, varies
 from bayescheck.core.arrays import Array
 from bayescheck.core.verdict import Tolerances, Verdict, worst
+from bayescheck.methods.quantities import LEAST_DISCRETE_SD
 
 # The chance that noise alone takes any figure of any quantity past its allowance.
 FALSE_ALARM = 0.002

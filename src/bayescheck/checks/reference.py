@@ -13,8 +13,6 @@ from bayescheck.core.target import Target
 
 # Past this kurtosis, as for a t with 4 degrees of freedom, a sample's sd hardly converges.
 HEAVY_KURTOSIS = 25.0
-# A discrete value with a smaller sd is all but certain, and the sd says nothing more.
-LEAST_DISCRETE_SD = 0.2
 EXACT_DRAWS = 20_000
 MOST_EXACT_NUMBERS = 4_000_000
 MOST_DECOMPOSED = 300

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayescheck.checks.reference import LEAST_DISCRETE_SD
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
-from bayescheck.core.layout import Layout
+from bayescheck.core.target import Target
 from bayescheck.core.verdict import Provisional, Verdict
 from bayescheck.errors import listing
+from bayescheck.methods.quantities import LEAST_DISCRETE_SD, Quantities, spreads_of
 
 # At this Monte Carlo error an sd is three errors from being a quarter off.
 TRUSTED_SD_ERROR = 0.08
-# Nothing follows a discrete variable's tail beyond the draws, so its sd must be surer.
+# One far draw of a discrete variable hides all the mass at that value, so its sd must be surer.
 TRUSTED_DISCRETE_ERROR = 0.05
 STRETCHES_A_CHAIN = 10
 # Far mass and two such errors together may put an sd off by the first, and far mass by the rest.
@@ -46,37 +46,30 @@ def judge_missing_mass(estimate: Estimate, *, is_proper: bool) -> Verdict:
     return Verdict("untrusted", f"Much of the mass lies beyond every draw, so {cause}.")
 
 
-def judge_discrete_spreads(estimate: Estimate, layout: Layout) -> Verdict:
-    """A change point's sd can rest on a few draws at the far end, though it is bounded."""
-    columns = np.flatnonzero(layout.is_discrete)
-    columns = columns[estimate.draws[:, columns].std(axis=0) > LEAST_DISCRETE_SD]
-    errors = _sd_errors(estimate.values[:, :, columns])
-    if errors.max(initial=0) <= TRUSTED_DISCRETE_ERROR:
-        return Verdict("trusted")
-    return Provisional(
-        "caution",
-        f"The spread of {layout.labels[columns[errors.argmax()]]} rests on a few far draws, and is "
-        f"uncertain by {errors.max():.0%} or so; draw more.",
-    )
-
-
-def judge_spreads(estimate: Estimate, layout: Layout) -> Spreads:
-    columns = layout.continuous_columns
-    if not len(columns):
-        return Spreads(Verdict("trusted"))
-    values, labels = estimate.values[:, :, columns], [layout.labels[at] for at in columns]
-    growth, share = np.ones((2, len(columns)))
+def judge_spreads(estimate: Estimate, target: Target) -> Spreads:
+    quantities = Quantities.of(target, estimate.values)
+    values, labels, is_discrete = quantities.values, quantities.names, quantities.is_discrete
+    growth, share = np.ones((2, len(labels)))
     if estimate.far_mass is not None:
-        growth, share = estimate.far_mass.growth[columns], estimate.far_mass.share[columns]
-    errors = _sd_errors(values) if estimate.sd_errors is None else estimate.sd_errors[columns]
+        growth, share = estimate.far_mass.growth, estimate.far_mass.share
+    errors = _sd_errors(values)
+    if estimate.sd_errors is not None:
+        # The weights know nothing of the noise with which discrete values were drawn back.
+        errors = np.maximum(estimate.sd_errors, errors * is_discrete)
+    errors[spreads_of(values.reshape(-1, len(labels))) <= LEAST_DISCRETE_SD * is_discrete] = 0
+    limits = np.where(is_discrete, TRUSTED_DISCRETE_ERROR, TRUSTED_SD_ERROR)
     allowed = np.clip(1 + TRUSTED_SHORTFALL - 2 * errors, *TRUSTED_GROWTH)
-    doubtful = np.flatnonzero((errors > TRUSTED_SD_ERROR) | (growth > allowed))
     # A ratio, say, has no sd to get right, and that is no fault of the method's.
-    unbounded = [at for at in doubtful if np.isinf(growth[at]) or _has_no_variance(values[..., at])]
+    unbounded = [
+        at
+        for at in np.flatnonzero((errors > limits) | (growth > allowed))
+        if np.isinf(growth[at]) or (not is_discrete[at] and _has_no_variance(values[..., at]))
+    ]
+    shown = [labels[at] for at in unbounded if at < len(target.layout.labels)]
     notes = (
-        f"The tails of {listing(labels[at] for at in unbounded)} are so long that there may be "
-        "no sd; do not trust the one shown, and quote the interval instead.",
-    ) * bool(unbounded)
+        f"The tails of {listing(shown)} are so long that there may be no sd; do not trust the one "
+        "shown, and quote the interval instead.",
+    ) * bool(shown)
     growth = np.where(np.isin(np.arange(len(growth)), unbounded), 1.0, growth)
 
     at = int(np.argmax(growth / allowed))
@@ -94,11 +87,13 @@ def judge_spreads(estimate: Estimate, layout: Layout) -> Spreads:
     own = 0.0 if estimate.points is None else _sd_errors(estimate.points).max()
     if own <= TRUSTED_SD_ERROR:
         errors[unbounded] = 0
-    if (error := max(own, errors.max())) <= TRUSTED_SD_ERROR:
+    at = int(np.argmax(errors / limits))
+    if own <= TRUSTED_SD_ERROR and errors[at] <= limits[at]:
         return Spreads(Verdict("trusted"), notes)
     reason = (
-        f"The spread of {labels[np.argmax(errors)]} rests on a few far draws, and is uncertain by "
-        f"{error:.0%} or so; draw more, or use a prior with lighter tails."
+        f"The spread of {labels[at]} rests on a few far draws, and is uncertain by "
+        f"{max(own, errors[at]):.0%} or so; draw more"
+        f"{'' if is_discrete[at] else ', or use a prior with lighter tails'}."
     )
     return Spreads(Provisional("caution", reason), notes)
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayescheck.checks.chains import TRUSTED_ESS, Mixing, chain_diagnostics, judge_chains
 from bayescheck.checks.grading import Grading, grade
 from bayescheck.checks.reference import Reference, Sample
-from bayescheck.checks.spreads import judge_discrete_spreads, judge_missing_mass, judge_spreads
+from bayescheck.checks.spreads import judge_missing_mass, judge_spreads
 from bayescheck.core.estimate import LEAST_WEIGHT_ESS, NEARLY_EQUAL_WEIGHTS, Estimate
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Provisional, Tolerances, Verdict, worst
@@ -50,13 +50,13 @@ def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
     elif estimate.kind == "point":
         verdicts.append(Verdict("point"))
     verdicts.append(judge_missing_mass(estimate, is_proper=target.description.proper))
-    is_final, of_sds = False, []
+    is_final, doubts_sds = False, False
     if estimate.kind in ("chain", "weighted") and worst(verdicts) == "trusted":
-        spreads = judge_spreads(invariant, target.layout)
+        spreads = judge_spreads(invariant, target)
         estimate = replace(estimate, notes=(*estimate.notes, *spreads.notes))
         is_final = spreads.is_beyond_any_method
-        of_sds = [spreads.verdict, judge_discrete_spreads(invariant, target.layout)]
-        verdicts += of_sds
+        doubts_sds = spreads.verdict != "trusted"
+        verdicts.append(spreads.verdict)
         if estimate.kind == "weighted" and not is_final:
             verdicts.append(_judge_moments(estimate))
     objections = [verdict for verdict in verdicts if verdict != "trusted"]
@@ -67,12 +67,8 @@ def examine(target: Target, estimate: Estimate) -> tuple[Sample, Judgement]:
         diagnostics,
         wants_draws=bool(objections) and all(isinstance(v, Provisional) for v in objections),
         is_final=is_final or not objections,
-        doubts_only_sds=0 < _doubts(of_sds) == _doubts(verdicts),
+        doubts_only_sds=doubts_sds and sum(v != "trusted" for v in verdicts) == 1,
     )
-
-
-def _doubts(verdicts: list[Verdict]) -> int:
-    return sum(verdict != "trusted" for verdict in verdicts)
 
 
 def against(

@@ -2,11 +2,14 @@
 
 Each way of looking gives an unbiased estimate of E[(f - mean)²; f beyond the draws' range]. Long
 tails are followed along lines through the draws. Shoulders and slight modes, of which the draws
-give no hint, are found by importance weights from far wider proposals.
+give no hint, are found by importance weights from far wider proposals. Rare values of a
+summed-out variable are found by drawing it again with flatter chances.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from scipy import special
@@ -16,6 +19,7 @@ from bayescheck.core.estimate import FarMass
 from bayescheck.methods.climbing import climb
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.proposal import HEAVY, Proposal
+from bayescheck.methods.quantities import LEAST_DISCRETE_SD, Quantities, spreads_of
 from bayescheck.methods.scouting import Screen, scout
 from bayescheck.methods.workspace import Workspace
 
@@ -31,20 +35,30 @@ FAINTEST_HINT, SLOPES, MOST_SLIGHT_MODES = -16.0, 128, 12
 SUSPECT, CLOSER = 1.05, 8
 # A weight below this moves no sd unless there is no variance, which the lines show.
 LEAST_LOG_WEIGHT = -45.0
+# Discrete variables are drawn again so many times, at each of so many draws of the rest.
+REDRAWS, REDRAWN_POINTS = 64, 64
+# The sd that stands in for none; and the share of the least graded sd that allows for noise.
+FAINTEST_SD, SURELY_SLIGHT = 0.01, 0.85
+
+
+@runtime_checkable
+class _MaySum(Protocol):
+    """A target that may have summed out discrete variables."""
+
+    def redrawn(
+        self, outputs: Array, count: int, rng: np.random.Generator
+    ) -> tuple[Array, Array] | None: ...
 
 
 def far_mass(
     workspace: Workspace, points: Array, values: Array, rng: np.random.Generator
 ) -> FarMass:
-    """Of equally weighted, folded points, and their values."""
-    layout = workspace.target.layout
-    columns = layout.continuous_columns
+    """Of equally weighted, folded points, and their values. It covers all their `Quantities`."""
     with np.errstate(all="ignore"):
-        audit = _Audit(workspace, points, values[:, columns], columns, rng)
-        growth, share = np.ones(len(layout.labels)), np.zeros(len(layout.labels))
-        growth[columns], share[columns] = audit.look(1)
+        audit = _Audit(workspace, points, Quantities.of(workspace.target, values), rng)
+        growth, share = audit.look(1)
         if ((growth > SUSPECT) & np.isfinite(growth)).any() or audit.missing > SUSPECT - 1:
-            growth[columns], share[columns] = audit.look(CLOSER)
+            growth, share = audit.look(CLOSER)
     return FarMass(growth, share, audit.missing)
 
 
@@ -52,40 +66,62 @@ def far_mass(
 class _Audit:
     workspace: Workspace
     points: Array
-    values: Array
-    columns: Array
+    drawn: Quantities
     rng: np.random.Generator
     missing: float = 0.0
 
     def __post_init__(self) -> None:
-        values, terrain = self.values, self.workspace.terrain
+        self.values, terrain = self.drawn.values, self.workspace.terrain
         self.evaluate = terrain.symmetries.restrict(self.workspace.fast)
-        self.mean, self.sd = values.mean(axis=0), values.std(axis=0)
-        self.low, self.high = values.min(axis=0), values.max(axis=0)
-        self.sd[self.high - self.low <= 1e-9 * np.abs(self.mean)] = np.inf
-        squares = np.square((values - self.mean) / self.sd)
-        self.kurtosis = np.einsum("ij,ij->j", squares, squares) / len(values)
+        self.mean, sd = self.values.mean(axis=0), spreads_of(self.values)
+        self.low, self.high = self.values.min(axis=0), self.values.max(axis=0)
+        # A discrete value that no draw changed may still have an sd.
+        self.sd = np.where(sd > 0, sd, np.where(self.drawn.is_discrete, FAINTEST_SD, np.inf))
+        squares = np.square((self.values - self.mean) / self.sd)
+        self.kurtosis = np.einsum("ij,ij->j", squares, squares) / len(squares)
+        self.kurtosis[self._is_certain(1.0)] = 0
 
     def look(self, effort: int) -> tuple[Array, Array]:
-        """Each column's growth, and the mass that brings it."""
-        added, share = np.zeros((2, len(self.columns)))
-        if (screen := self.workspace.terrain.screen) is not None:
-            points, log_weights = self._weighed(screen, effort)
-            if (kept := log_weights > LEAST_LOG_WEIGHT).any():
-                terms = np.exp(self._log_terms(points[kept], log_weights[kept], slice(None)))
-                added, share = _total_and_share(terms, np.exp(log_weights[kept]))
-                self.missing = float((np.exp(log_weights[kept]) @ (terms > 0)).max(initial=0))
+        """Each quantity's growth, and the mass that brings it."""
+        added, share = np.zeros((2, len(self.sd)))
+        for values, log_weights in self._weighed_values(effort):
+            terms = np.exp(self._log_terms(values, log_weights, slice(None)))
+            total, mass = _total_and_share(terms, np.exp(log_weights))
+            added, share = np.maximum(added, total), np.where(total > added, mass, share)
         followed = np.argsort(-self.kurtosis)[:MOST_FOLLOWED]
         for at in (followed := followed[self.kurtosis[followed] > LONG_TAILED]):
             along = self._along_lines(at, effort * max(1, LINES // len(followed)))
             added[at], share[at] = max(along, (added[at], share[at]))
-        return np.sqrt(1 + added), share
+        growth = np.sqrt(1 + added)
+        return np.where(self._is_certain(growth), 1.0, growth), share
 
-    def _log_terms(self, points: Array, log_weights: Array, at: slice) -> Array:
-        values = self.workspace.fast.values(points, self.rng)[:, self.columns[at]]
-        beyond = ((values < self.low[at]) | (values > self.high[at])) & np.isfinite(values)
+    def _is_certain(self, growth: Array | float) -> Array:
+        return self.drawn.is_discrete & (self.sd * growth < SURELY_SLIGHT * LEAST_DISCRETE_SD)
+
+    def _weighed_values(self, effort: int) -> Iterator[tuple[Array, Array]]:
+        """Far points of the density; then rare discrete values at the draws' own points."""
+        target, density = self.workspace.target, self.workspace.fast
+        if (screen := self.workspace.terrain.screen) is not None:
+            points, log_weights = self._weighed(screen, effort)
+            if (kept := log_weights > LEAST_LOG_WEIGHT).any():
+                values = self._quantities(density.values(points[kept], self.rng))
+                masses = np.exp(log_weights[kept]) @ self._is_beyond(values, slice(None))
+                self.missing = float(masses[np.isfinite(self.sd)].max(initial=0))
+                yield values, log_weights[kept]
+        if isinstance(target, _MaySum):
+            given = self.points[self.rng.integers(len(self.points), size=effort * REDRAWN_POINTS)]
+            if rare := target.redrawn(density.outputs(given, self.rng), REDRAWS, self.rng):
+                yield self._quantities(rare[0]), rare[1]
+
+    def _quantities(self, values: Array) -> Array:
+        return Quantities.of(self.workspace.target, values).values
+
+    def _is_beyond(self, values: Array, at: slice) -> Array:
+        return ((values < self.low[at]) | (values > self.high[at])) & np.isfinite(values)
+
+    def _log_terms(self, values: Array, log_weights: Array, at: slice) -> Array:
         log_squares = 2 * np.log(np.abs(values - self.mean[at]) / self.sd[at])
-        return np.where(beyond, log_weights[:, None] + log_squares, -np.inf)
+        return np.where(self._is_beyond(values, at), log_weights[:, None] + log_squares, -np.inf)
 
     @cached_property
     def _places_to_look(self) -> tuple[Gaussian, ...]:
@@ -137,9 +173,8 @@ class _Audit:
         terms, reached = np.full(u.size, -np.inf), log_weights > -1500
         if not reached.any():
             return 0.0, 0.0
-        terms[reached] = self._log_terms(points[reached], log_weights[reached], slice(at, at + 1))[
-            :, 0
-        ]
+        values = self._quantities(self.workspace.fast.values(points[reached], self.rng))[:, [at]]
+        terms[reached] = self._log_terms(values, log_weights[reached], slice(at, at + 1))[:, 0]
         if _are_still_rising(terms.reshape(u.shape), np.isfinite(heights)):
             return np.inf, 0.0
         total, share = _total_and_share(np.exp(terms)[:, None], np.exp(log_weights))

@@ -17,6 +17,7 @@ from bayescheck.methods.climbing import Evaluate
 from bayescheck.methods.corroboration import judge_proposal_reach
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.proposal import HEAVY, LIGHT, Proposal
+from bayescheck.methods.quantities import Quantities
 from bayescheck.methods.reporting import estimate_from
 from bayescheck.methods.terrain import DENSE_LIMIT, Terrain
 from bayescheck.methods.weights import Weights, resampled
@@ -119,9 +120,10 @@ class Importance(Method):
         points = sample.points[rng.permutation(chosen)]
         estimate = estimate_from(workspace, "weighted", points[None], rng)
         if len(proposal.gaussians) > 1:
-            proposed = workspace.fast.values(sample.points, rng)
-            errors = _sd_errors(proposed, weights, estimate.invariant.draws)
-            estimate = replace(estimate, sd_errors=errors)
+            both = workspace.fast.values(sample.points, rng), estimate.invariant.draws
+            with np.errstate(all="ignore"):
+                proposed, kept = (Quantities.of(workspace.target, own).values for own in both)
+            estimate = replace(estimate, sd_errors=_sd_errors(proposed, weights, kept))
         diagnostics = weights.diagnostics | {
             "ess_bulk_min": float(min(weights.ess, distinct)),
             "moment_error": sample.moment_error,

@@ -19,6 +19,9 @@ from bayescheck.core.arrays import Array, Tensor
 from bayescheck.errors import InputError, Unavailable, listing
 from bayescheck.exact.quadrature import MOST_DIMENSIONS
 
+# Under this power, a row with a millionth of the chance comes up a thirtieth as often.
+FLATTENING = 0.25
+
 
 class Joint:
     """A state is a plain point, followed by a row of the summation's table for each block."""
@@ -76,6 +79,27 @@ class Joint:
                 self.forward.fill(rows, rv, rng)
         with np.errstate(invalid="ignore"):
             return self._expansion(rows)
+
+    def redrawn(self, states: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Values of so many copies of each state, and log weights that make them its own draws.
+
+        In each copy, one block takes a row by flattened chances, so that rare rows come up.
+        """
+        chances = self._chances(states[:, : self.size]).reshape(len(states), -1, self.blocks)
+        offers = chances**FLATTENING
+        offers /= offers.sum(axis=(1, 2), keepdims=True)
+        cells = np.concatenate([rng.choice(own.size, count, p=own.ravel()) for own in offers])
+        copies, owners = np.repeat(states, count, axis=0), np.repeat(np.arange(len(states)), count)
+        copies[np.arange(len(copies)), self.size + cells % self.blocks] = cells // self.blocks
+        taken = owners[:, None], copies[:, self.size :].astype(int), np.arange(self.blocks)
+        ratios = (offers[taken] / chances[taken]).sum(axis=1)
+        return self.values(copies), -np.log(ratios * len(copies))
+
+    @cached_property
+    def _chances(self) -> Program:
+        chances = self.log_density(self.variables.terms)[1]
+        assert chances is not None
+        return self.variables.program([chances])
 
     def require_samplers(self) -> None:
         row = self.variables.flatten(self.variables.initial, self.forward.order)

@@ -178,6 +178,12 @@ class UserTarget(Target):
             if variable.size > 1
         }
 
+    def redrawn(
+        self, outputs: Array, count: int, rng: np.random.Generator
+    ) -> tuple[Array, Array] | None:
+        """Weighted values in which rare ones of the summed variables are common, if it has any."""
+        return self._joint.redrawn(outputs, count, rng) if self._joint.summed else None
+
     @cached_property
     def _program(self) -> Program:
         """Its point ends with the noise by which the summed variables are drawn back."""
