@@ -65,14 +65,15 @@ def judge_spreads(estimate: Estimate, target: Target) -> Spreads:
         for at in np.flatnonzero((errors > limits) | (growth > allowed))
         if np.isinf(growth[at]) or (not is_discrete[at] and _has_no_variance(values[..., at]))
     ]
-    shown = [labels[at] for at in unbounded if at < len(target.layout.labels)]
+    reported = len(target.layout.labels)
+    shown = [labels[at] for at in unbounded if at < reported]
     notes = (
         f"The tails of {listing(shown)} are so long that there may be no sd; do not trust the one "
         "shown, and quote the interval instead.",
     ) * bool(shown)
     growth = np.where(np.isin(np.arange(len(growth)), unbounded), 1.0, growth)
 
-    at = int(np.argmax(growth / allowed))
+    at = _worst(growth / allowed, reported)
     if growth[at] > allowed[at]:
         reason = (
             f"About {share[at]:.0e} of the mass lies beyond every draw, and makes the sd of "
@@ -87,7 +88,7 @@ def judge_spreads(estimate: Estimate, target: Target) -> Spreads:
     own = 0.0 if estimate.points is None else _sd_errors(estimate.points).max()
     if own <= TRUSTED_SD_ERROR:
         errors[unbounded] = 0
-    at = int(np.argmax(errors / limits))
+    at = _worst(errors / limits, reported)
     if own <= TRUSTED_SD_ERROR and errors[at] <= limits[at]:
         return Spreads(Verdict("trusted"), notes)
     reason = (
@@ -96,6 +97,11 @@ def judge_spreads(estimate: Estimate, target: Target) -> Spreads:
         f"{'' if is_discrete[at] else ', or use a prior with lighter tails'}."
     )
     return Spreads(Provisional("caution", reason), notes)
+
+
+def _worst(ratios: Array, reported: int) -> int:
+    """A probe is named only if no reported quantity is past its limit."""
+    return int(np.argmax(ratios[:reported] if (ratios[:reported] > 1).any() else ratios))
 
 
 def _sd_errors(values: Array) -> Array:
