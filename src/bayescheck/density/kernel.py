@@ -1,22 +1,22 @@
 """Compiling a blueprint's graph into one C function, or loading that function from the cache.
 
-nutpie's own route wraps a model in code that numba cannot cache, which costs seconds on every
-fit. This wrapper is cached under the blueprint's structure, so a warm start builds no graph.
+The function is cached under the blueprint's structure, so a warm start builds no graph.
 """
 
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from functools import cache, partial
-from itertools import batched
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from pytensor.link.numba.cache import compile_numba_function_src
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import Blueprint, Graph
@@ -27,34 +27,32 @@ from bayescheck.progress import progress
 type Signature = tuple[tuple[str, str, int], ...]
 """Each array's name, dtype and number of dimensions."""
 
-_kernels_by_graph: WeakKeyDictionary[Graph, dict[Signature, Any]] = WeakKeyDictionary()
-
-SOURCE = """
-def kernel(size, point, gradient, output_size, outputs, table):
-    arguments = (carray(point, size),){arguments}
-    try:
-        log_density, slope, values = compiled_graph(*arguments)
-    except Exception:
-        return np.nan
-    if output_size and output_size != values.size:
-        return np.nan
-    for at in range(size):
-        gradient[at] = slope[at]
-    for at in range(output_size):
-        outputs[at] = values[at]
-    return log_density.item()
-"""
+# PyTensor's own choice. It keeps infinities and NaN.
+FAST_MATH = {"arcp", "contract", "afn", "reassoc", "nsz"}
+ARGUMENTS = "size, point, gradient, output_size, outputs, table"
 
 
-def kernel_for(blueprint: Blueprint) -> Any:
+class Kernel(NamedTuple):
+    address: int
+    code: Any
+    """What keeps the address valid."""
+
+
+_kernels_by_key: dict[str, Kernel] = {}
+_kernels_by_graph: WeakKeyDictionary[Graph, dict[Signature, Kernel]] = WeakKeyDictionary()
+
+
+def kernel_for(blueprint: Blueprint) -> Kernel:
     signature = tuple((name, a.dtype.name, a.ndim) for name, a in sorted(blueprint.arrays.items()))
+    lower = partial(_lowered, blueprint.graph, blueprint.structure, signature)
     if blueprint.structure is not None:
-        return _kernel_by_structure(blueprint.graph, blueprint.structure, signature)
+        graph_key = cache_key(blueprint.graph, blueprint.structure)
+        return _kernel(lambda: lower()[0], cache_key(kernel_for, graph_key, signature))
     kernels = _kernels_by_graph.setdefault(blueprint.graph, {})
     if signature not in kernels:
-        compiled = _compile_graph(blueprint.graph, None, signature)
-        key = CACHED_SRC_FUNCTIONS.get(compiled.py_func)
-        kernels[signature] = _wrap(lambda: compiled, signature, key)
+        function, facts = lower()
+        key = None if None in facts else cache_key(kernel_for, facts)
+        kernels[signature] = _kernel(lambda: function, key)
     return kernels[signature]
 
 
@@ -64,67 +62,81 @@ def array_table(arrays: Mapping[str, Array]) -> Array:
     return np.array([number for entry in entries for number in entry], dtype=np.int64)
 
 
-@cache
-def _kernel_by_structure(graph: Graph, structure: object, signature: Signature) -> Any:
-    build = partial(_compile_graph, graph, structure, signature)
-    return _wrap(build, signature, cache_key(graph, structure))
-
-
-def _compile_graph(graph: Graph, structure: object, signature: Signature) -> Any:
+def _lowered(graph: Graph, structure: object, signature: Signature) -> tuple[Any, list[str | None]]:
+    """The function, and all that its machine code depends on. None stands for what has no key."""
     # Importing PyMC registers the rewrite that turns a failed parameter check into -inf.
     import pymc  # noqa: F401
+
+    from bayescheck.density.loops import Source
 
     point = pt.dvector("point")
     data = {name: pt.tensor(dtype=dtype, shape=(None,) * ndim) for name, dtype, ndim in signature}
     log_density, outputs = graph(structure, point, data)
-    joined = pt.concatenate([pt.as_tensor(output).ravel().astype("float64") for output in outputs])
+    flat = [pt.as_tensor(output).ravel().astype("float64") for output in outputs]
     # Stabilising must come before the gradient, but must leave in the views that stop a gradient.
-    log_density, joined = pytensor.graph.rewrite_graph(
-        [log_density, joined], include=("canonicalize", "stabilize"), exclude=("local_view_op",)
+    log_density, *flat = pytensor.graph.rewrite_graph(
+        [log_density, *flat], include=("canonicalize", "stabilize"), exclude=("local_view_op",)
     )
+    gradient = pt.grad(log_density, point, disconnected_inputs="ignore")
+    whole = pytensor.graph.FunctionGraph([point, *data.values()], [log_density, gradient, *flat])
     mode = pytensor.compile.get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
-    function = pytensor.function(
-        [point, *data.values()],
-        [log_density, pt.grad(log_density, point, disconnected_inputs="ignore"), joined],
-        mode=mode,
-        on_unused_input="ignore",
-    )
-    return function.vm.jit_fn
+    with pytensor.config.change_flags(mode=mode):
+        mode.excluding("inplace", "fuse_indexed_into_elemwise").optimizer.rewrite(whole)
 
-
-class _Globals(dict[str, Any]):
-    """numba reads a function's globals only on a cache miss, so only then is the graph built."""
-
-    def __init__(self, build: Callable[[], Any]) -> None:
-        super().__init__(__name__=__name__, np=np, carray=numba.carray, as_pointer=as_pointer)
-        self.build = build
-
-    def __missing__(self, name: str) -> Any:
-        if name != "compiled_graph":
-            raise KeyError(name)
-        return self.build()
-
-
-def _wrap(build: Callable[[], Any], signature: Signature, graph_key: str | None) -> Any:
-    arguments, at = [], 0
+    inputs, at = ["carray(point, size)"], 0
     for _, dtype, ndim in signature:
         shape = "".join(f"table[{at + 1 + axis}], " for axis in range(ndim))
-        arguments.append(f"carray(as_pointer(table[{at}]), ({shape}), np.{dtype})")
+        inputs.append(f"carray(as_pointer(table[{at}]), ({shape}), np.{dtype})")
         at += 1 + ndim
-    # Python builds a tuple of 30 items or more from a list, which numba cannot compile.
-    tuples = (f" + ({', '.join(some)},)" for some in batched(arguments, 25))
-    source = SOURCE.format(arguments="".join(tuples))
-    key = graph_key and cache_key(kernel_for, graph_key, signature)
-
-    @cache
-    def build_with_notice() -> Any:
-        notice.enter_context(progress("Compiling, once for this kind of model", quiet_seconds=0))
-        return build()
-
-    function = compile_numba_function_src(
-        source, "kernel", _Globals(build_with_notice), cache_key=key
+    source = Source(whole, inputs)
+    results = source.compute(whole.outputs[2:])
+    with source.block("if output_size:"):
+        source.emit(f"if output_size != {' + '.join(v.shape[0] for v in results)}: return math.nan")
+        source.write_side_by_side(source.named("carray(outputs, output_size)"), results)
+        source.emit("return 0.0")
+    height, slope = source.compute(whole.outputs[:2])
+    source.write_side_by_side(source.named("carray(gradient, size)"), [slope])
+    text = "\n".join([f"def graph({ARGUMENTS}):", *source.lines, f"    return {height.at(())}"])
+    names = source.globals | {
+        "__name__": __name__,
+        "carray": numba.carray,
+        "as_pointer": as_pointer,
+    }
+    function = numba.njit(
+        compile_numba_function_src(text, "graph", names),
+        fastmath=FAST_MATH,
+        error_model="numpy",
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
     )
-    with ExitStack() as notice, warnings.catch_warnings():
-        # Notes on what numba cannot cache or vectorise are nothing that a user can act on.
-        warnings.simplefilter("ignore", numba.NumbaWarning)
-        return numba.cfunc(KERNEL, cache=bool(key) and pytensor.config.numba__cache)(function)
+    return function, [text, *source.keys]
+
+
+def _kernel(build: Callable[[], Any], key: str | None) -> Kernel:
+    """Only on a miss in the cache is the function built."""
+    if key in _kernels_by_key:
+        return _kernels_by_key[key]
+    store = NullCache()
+    if key and pytensor.config.numba__cache:
+        store = FunctionCache(
+            compile_numba_function_src(
+                "def kernel(): ...", "kernel", {"__name__": __name__}, cache_key=key
+            )
+        )
+    with global_compiler_lock:
+        compiled = store.load_overload(KERNEL, cpu_target.target_context)
+        if compiled is None:
+            notice = progress("Compiling, once for this kind of model", quiet_seconds=0)
+            with notice, warnings.catch_warnings():
+                # Notes on what numba cannot cache or vectorise are nothing that a user can act on.
+                warnings.simplefilter("ignore", numba.NumbaWarning)
+                function = build()
+                function._cache = store
+                function.compile(KERNEL)
+                (compiled,) = function.overloads.values()
+        kernel = Kernel(
+            compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), compiled
+        )
+    if key:
+        _kernels_by_key[key] = kernel
+    return kernel

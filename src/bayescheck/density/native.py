@@ -35,18 +35,19 @@ def as_pointer(_: Any, address: Any) -> Any:
 def _call_kernel(
     _: Any, address: Any, size: Any, point: Any, gradient: Any, count: Any, outputs: Any, table: Any
 ) -> Any:
-    """Call the kernel at `address`. Pointers are passed as addresses."""
+    """Call the kernel at `address`, and give NaN if it raises. Pointers are passed as addresses."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        wanted = [context.get_value_type(kind) for kind in KERNEL.args]
-        function = builder.inttoptr(
-            arguments[0], ir.FunctionType(ir.DoubleType(), wanted).as_pointer()
-        )
+        convention, kinds = context.call_conv, (KERNEL.return_type, KERNEL.args)
+        function = builder.inttoptr(arguments[0], convention.get_function_type(*kinds).as_pointer())
         passed = [
-            builder.inttoptr(argument, kind) if isinstance(kind, ir.PointerType) else argument
-            for argument, kind in zip(arguments[1:], wanted, strict=True)
+            builder.inttoptr(argument, context.get_value_type(kind))
+            if isinstance(kind, types.CPointer)
+            else argument
+            for argument, kind in zip(arguments[1:], KERNEL.args, strict=True)
         ]
-        return builder.call(function, passed)
+        status, height = convention.call_function(builder, function, *kinds, passed)
+        return builder.select(status.is_error, ir.Constant(height.type, np.nan), height)
 
     return types.float64(*[types.int64] * 7), generate
 
