@@ -9,7 +9,6 @@ import pytest
 
 from bayescheck.builders import MODELS
 from bayescheck.builders.gp.kernels import CORRELATIONS
-from bayescheck.core.families import FAMILIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,7 +25,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     # The guide to extending adds rows, which other tests must not see.
-    with mock.patch.dict(FAMILIES), mock.patch.dict(CORRELATIONS), mock.patch.dict(MODELS):
+    with mock.patch.dict(CORRELATIONS), mock.patch.dict(MODELS):
         for example in EXAMPLE.findall(page.read_text()):
             exec(compile(example, page.name, "exec"), namespace)
     assert "bc" in namespace, "A page's examples go through the public names."

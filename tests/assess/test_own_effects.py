@@ -7,11 +7,10 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayescheck as bc
-from bayescheck.assess.integration import log_likelihoods
 from bayescheck.assess.pointwise import pieces
 from bayescheck.assess.standing import Scores, Standing
-from bayescheck.core.families import FAMILIES
 from bayescheck.core.predictive import Latent
+from bayescheck.families import FAMILIES
 
 
 @pytest.mark.parametrize("sd", [0.05, 1.0, 3.0])
@@ -32,13 +31,13 @@ def test_an_effect_is_integrated_out_as_a_fine_grid_does(family, y, given, sd):
     heights = family.log_density(y, grid, **given) + stats.norm.logpdf(grid, 1, sd)
     expected = special.logsumexp(heights, axis=0) + np.log(grid[1, 0] - grid[0, 0])
     latent = Latent(np.ones((1, len(y))), np.full((1, len(y)), sd**2), given)
-    np.testing.assert_allclose(log_likelihoods(family, y, latent)[0], expected, atol=0.02)
+    np.testing.assert_allclose(family.log_likelihoods(y, latent)[0], expected, atol=0.02)
 
 
 def test_a_class_effect_is_integrated_out():
     mean, rng = np.array([[[0.5, -2.0]] * 3]), np.random.default_rng(0)
     expected = FAMILIES["categorical"].mean(mean[0, 0] + rng.normal(0, 1.2, (400_000, 2))).mean(0)
-    found = log_likelihoods(FAMILIES["categorical"], np.arange(3.0), Latent(mean, 0 * mean + 1.44))
+    found = FAMILIES["categorical"].log_likelihoods(np.arange(3.0), Latent(mean, 0 * mean + 1.44))
     np.testing.assert_allclose(np.exp(found[0]), expected, atol=0.005)
 
 

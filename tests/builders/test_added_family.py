@@ -1,26 +1,30 @@
-"""A family that is added as one row gets its own answers, and never the normal's."""
+"""A family that is added as one class gets its own answers, and never the normal's."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import stats
 
 import bayescheck as bc
-from bayescheck.core.families import FAMILIES, Family
+from bayescheck import families
 
-LOGISTIC = Family(
-    "logistic_noise",
-    "real",
-    pymc=lambda pt, eta, sigma: ("Logistic", {"mu": eta, "s": sigma}),
-    scipy=lambda eta, sigma: ("logistic", {"loc": eta, "scale": sigma}),
-    score=lambda y, eta, sigma: np.tanh((y - eta) / (2 * sigma)) / sigma,
-    information=lambda eta, sigma: 1 / (3 * sigma**2),
-    auxiliary=("sigma",),
-)
+
+class Logistic(families.LocationScale):
+    name = "logistic_noise"
+
+    def pymc(self, eta, sigma):
+        return pm.Logistic.dist(mu=eta, s=sigma)
+
+    def scipy(self, eta, sigma):
+        return stats.logistic(eta, sigma)
+
+
+LOGISTIC = Logistic()
 
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setitem(FAMILIES, LOGISTIC.name, LOGISTIC)
+    monkeypatch.setitem(families._BUILT_IN, LOGISTIC.name, LOGISTIC)
 
 
 def test_its_maximum_likelihood_is_scipys(study_table):

@@ -9,10 +9,15 @@ import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
 
+import bayescheck as bc
+from bayescheck.assess.discrepancies import failed_checks
+from bayescheck.assess.replicates import Replicates
 from bayescheck.core.family import LOG, LOGIT, FamilyParameter
-from bayescheck.core.predictive import Latent
+from bayescheck.core.predictive import Latent, at_rows
 from bayescheck.errors import InputError
 from bayescheck.families import FAMILIES, Classes, Continuous, Count, LocationScale, family_named
+from bayescheck.predict.columns import summarise
+from bayescheck.predict.scales import Scale
 
 DRAWS = 40_000
 ENDS = np.array([0.025, 0.975])
@@ -38,6 +43,18 @@ class Gumbel(LocationScale):
 
     def scipy(self, eta, sigma):
         return stats.gumbel_r(eta, sigma)
+
+
+class Waiting(LocationScale):
+    """Noise with an edge."""
+
+    name = "waiting"
+
+    def pymc(self, eta, sigma):
+        return eta + pm.Exponential.dist(scale=sigma, shape=eta.shape)
+
+    def scipy(self, eta, sigma):
+        return stats.expon(eta, sigma)
 
 
 class Weibull(Continuous):
@@ -164,7 +181,7 @@ def assert_are_ends(found, samples):
         assert ((samples <= at + 1e-9).mean(axis=0) > end - error).all()
 
 
-@each()
+@pytest.mark.parametrize("family", [*EVERY.values(), Waiting()], ids=repr)
 @pytest.mark.parametrize("count", [7, 4000])
 @pytest.mark.parametrize("is_open", [False, True], ids=["points", "normals"])
 @pytest.mark.parametrize("by_row", [False, True], ids=["shared", "by_row"])
@@ -172,7 +189,7 @@ def test_predictions_are_those_of_brute_force(family, count, is_open, by_row):
     rng = np.random.default_rng(1)
     latent = posterior(family, count, by_row=by_row, is_open=is_open, rng=rng)
     eta, given = simulated(latent, DRAWS, rng)
-    y, table = family.sample(eta, rng, **given) / latent.trials, family.columns(latent, ENDS)
+    y, table = family.sample(eta, rng, **given) / latent.trials, summarise(family, latent, ENDS)
     if family.predicts_classes:
         assert_is_mean(table, y[..., None] == np.arange(3))
         return
@@ -201,6 +218,56 @@ def test_the_pit_of_the_familys_own_draws_is_uniform(family):
     eta, given, y = situation(family, 4000)
     pit = family.pit(y, Latent(eta[None], given=given), np.random.default_rng(3))
     assert stats.kstest(pit[0], "uniform").pvalue > 1e-4
+
+
+@each()
+def test_a_rows_prediction_does_not_depend_on_its_neighbours(family):
+    latent = posterior(family, 1000, by_row=True, is_open=False, rng=np.random.default_rng(4))
+    alone = [summarise(family, at_rows(latent, [row]), ENDS)[0] for row in range(3)]
+    np.testing.assert_allclose(alone, summarise(family, latent, ENDS), rtol=1e-9)
+
+
+@each(lambda family: not family.predicts_classes)
+def test_effects_average_the_familys_own_mean(family):
+    rng = np.random.default_rng(5)
+    latent = posterior(family, 4000, by_row=True, is_open=True, rng=rng)
+    eta, given = simulated(latent, DRAWS, rng)
+    y = family.sample(eta, rng, **given) / latent.trials
+    assert_is_mean(Scale.of_mean(family).means(latent).mean(axis=0), y)
+
+
+def test_noise_with_its_own_predictor_does_not_cancel_in_a_ratio():
+    latent = Latent(np.zeros((1, 2)), given={"sigma": np.array([[0.5, 1.0]])})
+    undo = bc.Regression("log(y) ~ 1").bind({"y": [1.0, 2.0]}).outcome_inverse()
+    scale = Scale.of_outcome(FAMILIES["normal"], undo, latent)
+    assert scale.means(latent)[0] == pytest.approx(stats.lognorm([0.5, 1.0]).mean(), rel=1e-5)
+
+
+def faults(family, truth, given, true_given=None):
+    """Of outcomes that follow `truth`, as a fit by `family` at the true η would see them."""
+    rng, eta = np.random.default_rng(6), np.tile(np.linspace(-1, 1, 2000), (40, 1))
+    observed = truth.sample(eta, rng, **(true_given or given))[0].astype(float)
+    outcomes = family.sample(eta, rng, **given).astype(float)
+    replicates = Replicates(observed, outcomes, Latent(eta, given=given))
+    return " ".join(failed_checks(family, replicates, held_back=False))
+
+
+@each(lambda family: family.checks)
+def test_no_check_faults_the_familys_own_outcomes(family):
+    by_row = np.tile(np.geomspace(0.3, 3, 2000), (40, 1))
+    given = {name: GIVEN[name] * by_row for name in family.parameter_names}
+    assert not faults(family, family, given | table_of(family, 2000))
+
+
+def test_checks_are_against_the_familys_own_shape():
+    normal, flat = FAMILIES["normal"], {"sigma": np.ones((40, 1))}
+    rising = {"sigma": np.tile(np.geomspace(0.3, 3, 2000), (40, 1))}
+    assert "where the prediction is high" in faults(normal, normal, flat, rising)
+    assert "where the prediction is low" in faults(normal, normal, rising, flat)
+    assert "skewed to the left" in faults(Waiting(), normal, flat)
+    assert not faults(Waiting(), Waiting(), flat)
+    wild = {"dispersion": 0.1}
+    assert "overdispersion" in faults(Geometric(), FAMILIES["negative_binomial"], {}, wild)
 
 
 def test_eta_is_read_off_the_outcome_whichever_way_the_mean_runs():

@@ -6,7 +6,7 @@ import pytest
 
 import bayescheck as bc
 from bayescheck.builders import MODELS
-from bayescheck.core.families import FAMILIES
+from bayescheck.families import FAMILIES
 from bayescheck.workflow.choosing import KNOWN
 
 CASES = {

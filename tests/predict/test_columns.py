@@ -1,14 +1,13 @@
 """The columns of a mixture, against a search over every one of its components."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
 
-from bayescheck.core.families import FAMILIES
 from bayescheck.core.predictive import Latent
-from bayescheck.predict.columns import COLUMNS, summarise
+from bayescheck.families import FAMILIES
+from bayescheck.families.numeric import COLUMNS
+from bayescheck.predict.columns import summarise
 
 ENDS = np.array([0.025, 0.975])
 DRAWS = 4000
@@ -40,18 +39,6 @@ def test_a_weighted_mixture_is_solved_to_nine_digits():
     assert found["sd"] == pytest.approx(np.sqrt(second - mean**2), rel=1e-12)
 
 
-def test_an_added_family_predicts_with_its_own_variance():
-    logistic = replace(
-        FAMILIES["normal"],
-        name="logistic_noise",
-        scipy=lambda eta, sigma: ("logistic", {"loc": eta, "scale": sigma}),
-    )
-    latent = Latent(np.zeros((1, 1)), given={"sigma": np.full((1, 1), 2.0)})
-    found = dict(zip(COLUMNS, summarise(logistic, latent, ENDS)[0], strict=True))
-    assert found["sd"] == pytest.approx(2 * np.pi / np.sqrt(3))
-    assert found["upper"] == pytest.approx(2 * special.logit(0.975))
-
-
 @pytest.mark.parametrize("family", ["normal", "laplace", "student_t"])
 @pytest.mark.parametrize("leverage", [0.02, 0.45, 1.0, 30.0])
 @pytest.mark.parametrize("freedom", [5, 200])
@@ -64,11 +51,11 @@ def test_compressed_draws_add_little_to_the_monte_carlo_error(family, leverage, 
     if family == "student_t":
         given["nu"] = 2.5 + rng.gamma(3, 2, (DRAWS, 1))
     found = columns(family, Latent(eta, given=given))
-    truth = [root(lambda y: FAMILIES[family].call("cdf", eta, given, y).mean(), e) for e in ENDS]
+    truth = [root(lambda y: FAMILIES[family].scipy(eta, **given).cdf(y).mean(), e) for e in ENDS]
     errors = (np.r_[found["lower"], found["upper"]] - truth) / found["sd"]
     assert np.abs(errors).max() < MONTE_CARLO / 2
     assert found["sd_aleatoric"] ** 2 == pytest.approx(
-        FAMILIES[family].call("var", eta, given).mean()
+        FAMILIES[family].scipy(eta, **given).var().mean()
     )
     assert np.r_[found["mean_lower"], found["mean_upper"]] == pytest.approx(np.quantile(eta, ENDS))
 
@@ -84,7 +71,7 @@ def test_count_ends_match_the_summed_probabilities(family, centre, spread):
         "binomial": {"trials": np.array([60.0])},
     }[family]
     counts, trials = np.arange(3000.0 if centre > 5 else 200), given.get("trials", 1)
-    mass = FAMILIES[family].call("pmf", eta, given, counts).mean(axis=0)
+    mass = FAMILIES[family].scipy(eta, **given).pmf(counts).mean(axis=0)
     sd = np.sqrt(mass @ counts**2 - (mass @ counts) ** 2)
     found = columns(family, Latent(eta, given=given))
     ends = np.r_[found["lower"], found["upper"]] * trials

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayescheck as bc
-from bayescheck.predict.columns import COLUMNS
+from bayescheck.families.numeric import COLUMNS
 
 MODELS = {
     "normal": bc.Regression("y ~ x + arm + (1 | site)"),

@@ -7,13 +7,12 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from bayescheck.builders.coin import Coin
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import Tallied
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.data import name_rows
 from bayescheck.errors import InputError
 
-MOST_FLIPS = 10_000_000
 # Outcomes that differ by less than this share of their spread were only rounded differently.
 ROUNDING = 1e-9
 
@@ -32,7 +31,10 @@ class Common:
 
 
 def on_common_rows(targets: Mapping[str, DeclaredTarget]) -> Common:
-    targets = {name: _flip_by_flip(target) for name, target in targets.items()}
+    targets = {
+        name: target.untallied() if isinstance(target, Tallied) else target
+        for name, target in targets.items()
+    }
     indexes = {name: target.table.frame.index for name, target in targets.items()}
     counts = {name: target.table.rows for name, target in targets.items()}
     (first, count), *others = counts.items()
@@ -83,21 +85,6 @@ def is_streamed(target: DeclaredTarget) -> bool:
     return target.table.rows.used > len(target.table.frame)
 
 
-def _flip_by_flip(target: DeclaredTarget) -> DeclaredTarget:
-    """A coin with stated counts is one row, and leaving that out would leave nothing."""
-    model = target.model
-    if not isinstance(model, Coin) or not isinstance(model.heads, int):
-        return target
-    tails = int(model.trials or 0) - model.heads if model.tails is None else int(model.tails)
-    if not 0 < model.heads + tails <= MOST_FLIPS:
-        raise InputError(
-            f"Ranking takes a coin of 1 to {MOST_FLIPS:,} flips, not {model.heads + tails:,}. "
-            "Each fit's diagnostics hold its log evidence."
-        )
-    flips = pd.DataFrame({"heads": np.repeat([1.0, 0.0], [model.heads, tails])})
-    return model.but(heads=None, tails=None, trials=None, column="heads").bind(flips)
-
-
 def _require_same_outcome(
     first: str,
     second: str,
@@ -118,7 +105,7 @@ def _require_same_outcome(
             "Scores of different outcomes, or of one on different scales, cannot be compared: "
             "give the models the same left side."
         )
-    if (one.family.support == "real") != (other.family.support == "real"):
+    if one.family.is_discrete != other.family.is_discrete:
         raise InputError(
             f"{first} is {one.family.name} and {second} is {other.family.name}: one gives "
             f"{one.outcome_name} a density and the other a probability, which cannot be compared. "

@@ -1,15 +1,17 @@
 """Features of the outcome that a model may fail to reproduce, each set against replicates.
 
-Each check returns a sentence with a remedy if the data stand out, and None if they do not.
+A family names those that apply to it. Each returns a sentence with a remedy if the data stand
+out, and None if they do not.
 """
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
-from bayescheck.assess.replicates import Replicates, randomised_pit
+from bayescheck.assess.replicates import Replicates
 from bayescheck.core.arrays import Array
-from bayescheck.core.families import Family
+from bayescheck.core.family import Family
 
 type Check = Callable[[Family, Replicates], str | None]
 
@@ -24,16 +26,10 @@ VARIANCE_FLOOR = 0.5
 LEAST_SKEW, LEAST_NOISE_RATIO, LEAST_BEND, LEAST_DISTANCE = 0.25, 1.75, 0.05, 0.08
 # Statistics of the data vary little between draws, so a few draws give their median.
 FEW = slice(None, None, 8)
-REMEDIES = {
-    "poisson": 'use family = "negative_binomial"',
-    "binomial": "add a missing predictor, or a group term with a level for each row",
-}
 
 
 def pile_up(family: Family, replicates: Replicates) -> str | None:
     """Many rows at zero or at an end of the range, where a density gives no two the same value."""
-    if family.support != "real":
-        return None
     values, counts = np.unique(replicates.observed, return_counts=True)
     top, total = counts.argmax(), counts.sum()
     at_an_end, others = top in (0, len(values) - 1), np.delete(counts, top).max(initial=0)
@@ -58,15 +54,11 @@ def pile_up(family: Family, replicates: Replicates) -> str | None:
 
 def overdispersion(family: Family, replicates: Replicates) -> str | None:
     """By Pearson's statistic, Σ (y − μ)² / (V + ½) over Σ V / (V + ½), whose mean is 1."""
-    if family.name not in REMEDIES:
-        return None
-    eta, given = replicates.latent.mean, replicates.latent.given
-    variance = family.information(eta, **given)
+    mean, variance = family.moments(replicates.latent.mean, **replicates.latent.given)
     expected = (variance / (variance + VARIANCE_FLOOR)).sum(axis=1)
 
     def pearson(y: Array) -> Array:
-        # Under a canonical link the score is y − μ, and its variance is V.
-        squares = family.score(y, eta, **given) ** 2 / (variance + VARIANCE_FLOOR)
+        squares = (y - mean) ** 2 / (variance + VARIANCE_FLOOR)
         return squares.sum(axis=1) / np.maximum(expected, np.finfo(float).tiny)
 
     ratio = float(np.median(pearson(replicates.observed)))
@@ -74,18 +66,16 @@ def overdispersion(family: Family, replicates: Replicates) -> str | None:
         return None
     return (
         f"The counts show overdispersion: they vary {ratio:,.1f} times as much as the "
-        f"{family.name} family allows, so the intervals are too narrow; {REMEDIES[family.name]}."
+        f"{family.name} family allows, so the intervals are too narrow; {family.wider}."
     )
 
 
 def excess_zeros(family: Family, replicates: Replicates) -> str | None:
-    if family.support not in ("count", "successes"):
-        return None
     observed = float(np.mean(replicates.observed == 0))
     simulated = np.mean(replicates.simulated == 0, axis=1)
     if observed * len(replicates.observed) < LEAST_TIED or not _stands_out(observed, simulated):
         return None
-    first = f"{REMEDIES[family.name]}, or " if family.name in REMEDIES else ""
+    first = f"{family.wider}, or " if family.wider else ""
     return (
         f"{observed:.0%} of the counts are zero, where the model expects {simulated.mean():.0%}; "
         f'{first}fit the zeros on their own with family = "bernoulli".'
@@ -93,20 +83,26 @@ def excess_zeros(family: Family, replicates: Replicates) -> str | None:
 
 
 def skew(family: Family, replicates: Replicates) -> str | None:
-    """By how far the residuals' median is from the middle of their central 90%."""
-    if family.support != "real":
-        return None
+    """By how far the residuals' median is from the middle of their central 90%.
+
+    That is measured from where the family's own noise has it.
+    """
+
+    def offset(low: Array, middle: Array, high: Array) -> Array:
+        return (high + low - 2 * middle) / (high - low)
+
+    given = replicates.latent.components(FEW).given
+    own = offset(*(family.quantile(level, np.zeros(()), **given) for level in (0.05, 0.5, 0.95)))
 
     def lopsidedness(residuals: Array) -> Array:
         ordered, cut = np.sort(residuals, axis=1), residuals.shape[1] // 20
-        low, middle, high = ordered[:, [cut, residuals.shape[1] // 2, -1 - cut]].T
-        return (high + low - 2 * middle) / (high - low)
+        return offset(*ordered[:, [cut, residuals.shape[1] // 2, -1 - cut]].T) - own.mean()
 
-    eta = replicates.latent.mean
-    observed = float(np.median(lopsidedness(replicates.observed - eta[FEW])))
-    if abs(observed) < LEAST_SKEW:
-        return None
-    if not _stands_out(abs(observed), np.abs(lopsidedness(replicates.simulated - eta))):
+    real, simulated = _residuals(family, replicates)
+    observed = float(np.median(lopsidedness(real)))
+    if abs(observed) < LEAST_SKEW or not _stands_out(
+        abs(observed), np.abs(lopsidedness(simulated))
+    ):
         return None
     can_log = observed > 0 and replicates.observed.min() > 0
     return (
@@ -117,27 +113,25 @@ def skew(family: Family, replicates: Replicates) -> str | None:
 
 def heavy_tails(family: Family, replicates: Replicates) -> str | None:
     """By the kurtosis of the residuals."""
-    if family.name != "normal":
-        return None
 
     def kurtosis(residuals: Array) -> Array:
         squares = np.square(residuals - residuals.mean(axis=1, keepdims=True))
         return np.square(squares).mean(axis=1) / squares.mean(axis=1) ** 2
 
-    eta = replicates.latent.mean
-    observed = float(np.median(kurtosis(replicates.observed - eta[FEW])))
-    if not _stands_out(observed, kurtosis(replicates.simulated - eta)):
+    real, simulated = _residuals(family, replicates)
+    observed = float(np.median(kurtosis(real)))
+    if not _stands_out(observed, kurtosis(simulated)):
         return None
     return (
         f"The residuals have heavier tails than a normal's (kurtosis {observed:,.1f}, against 3); "
-        'look for outliers, or use family = "student_t".'
+        f"{family.wider}."
     )
 
 
 def changing_noise(family: Family, replicates: Replicates) -> str | None:
     """By the residuals' median size in the thirds of the rows with the extreme predictions."""
     eta = replicates.latent.mean
-    if family.support != "real" or not np.ptp(eta[0]):
+    if not np.ptp(eta[0]):
         return None
     low, _, high = np.array_split(np.argsort(eta.mean(axis=0)), 3)
 
@@ -145,22 +139,23 @@ def changing_noise(family: Family, replicates: Replicates) -> str | None:
         sizes = [np.median(np.abs(residuals[:, rows]), axis=1) for rows in (low, high)]
         return np.log(sizes[1] / sizes[0])
 
-    observed = float(np.median(log_ratio(replicates.observed - eta[FEW])))
+    real, simulated = _residuals(family, replicates)
+    observed = float(np.median(log_ratio(real)))
     if not np.log(LEAST_NOISE_RATIO) < abs(observed) < np.inf:
         return None
-    if not _stands_out(abs(observed), np.abs(log_ratio(replicates.simulated - eta))):
+    if not _stands_out(abs(observed), np.abs(log_ratio(simulated))):
         return None
     return (
         f"The noise is {np.exp(abs(observed)):,.1f} times as large where the prediction is "
-        f"{'high' if observed > 0 else 'low'}, but the model has one sigma, so the intervals are "
-        "off; transform the outcome, as with log, or fit unlike groups apart."
+        f"{'high' if observed > 0 else 'low'}, beyond what the model's {family.noise} allows, so "
+        "the intervals are off; transform the outcome, as with log, or fit unlike groups apart."
     )
 
 
 def bend(family: Family, replicates: Replicates) -> str | None:
     """By the score test for adding η² to the predictor, with the noise taken from the rows."""
     few = replicates.latent.components(FEW)
-    if family.support == "classes" or not np.ptp(few.mean[0]):
+    if not np.ptp(few.mean[0]):
         return None
     score = family.score(replicates.observed, few.mean, **few.given)
     weights = np.broadcast_to(family.information(few.mean, **few.given), score.shape)
@@ -191,10 +186,8 @@ def bend(family: Family, replicates: Replicates) -> str | None:
 
 def wrong_shape(family: Family, replicates: Replicates) -> str | None:
     """By Kolmogorov's distance of the outcomes' quantiles from uniform, for any other fault."""
-    if family.support in ("binary", "classes"):
-        return None
     few, count = replicates.latent.components(FEW), len(replicates.observed)
-    quantiles = randomised_pit(family, replicates.observed, few, np.random.default_rng(count))
+    quantiles = family.pit(replicates.observed, few, np.random.default_rng(count))
     distance = np.abs(np.sort(quantiles, axis=1) - (np.arange(count) + 0.5) / count).max(axis=1)
     # A right model passes 2 / √rows once in 1,500 tables.
     if not np.median(distance) > max(LEAST_DISTANCE, 2 / count**0.5):
@@ -223,15 +216,24 @@ def failed_checks(family: Family, replicates: Replicates, *, held_back: bool) ->
 
     A fit that a prior has `held_back` from the data has odd residuals for that reason alone.
     """
-    if len(replicates.observed) < LEAST_ROWS or not np.all(replicates.latent.given.get("sigma", 1)):
+    is_noiseless = family.noise and not np.all(replicates.latent.given[family.noise])
+    if len(replicates.observed) < LEAST_ROWS or is_noiseless:
         return []
+
+    def first(*checks: Check) -> list[str]:
+        found = (check(family, replicates) for check in checks if check.__name__ in family.checks)
+        return list(islice(filter(None, found), 1))
+
     if held_back:
-        return list(
-            filter(None, [pile_up(family, replicates) or overdispersion(family, replicates)])
-        )
-    noise = next(filter(None, (check(family, replicates) for check in OF_THE_NOISE)), None)
-    found = list(filter(None, (noise, bend(family, replicates))))
-    return found or list(filter(None, [wrong_shape(family, replicates)]))
+        return first(pile_up, overdispersion)
+    return first(*OF_THE_NOISE) + first(bend) or first(wrong_shape)
+
+
+def _residuals(family: Family, replicates: Replicates) -> tuple[Array, Array]:
+    """Of the data at a few draws, and of every replicate, each in units of its row's noise."""
+    eta = replicates.latent.mean
+    unit = np.broadcast_to(family.unit(eta, **replicates.latent.given), eta.shape)
+    return (replicates.observed - eta[FEW]) / unit[FEW], (replicates.simulated - eta) / unit
 
 
 def _stands_out(observed: float, simulated: Array) -> bool:

@@ -8,10 +8,9 @@ from scipy import special
 
 from bayescheck.assess.common import is_streamed
 from bayescheck.assess.pointwise import at_mean, given_every_effect, log_predictive, pieces, smooth
-from bayescheck.builders.regression.propriety import require_proper
-from bayescheck.builders.regression.target import RegressionTarget
 from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import MaybeImproper
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
 from bayescheck.core.verdict import Verdict
@@ -170,9 +169,9 @@ def held_out(result: Result, refit: Refit, kept: Array, left: Array) -> tuple[Ar
 
 def _has_posterior(part: DeclaredTarget) -> bool:
     """Under flat priors, the rows that were left out may have been all that bounded it."""
-    if isinstance(part, RegressionTarget):
+    if isinstance(part, MaybeImproper):
         try:
-            require_proper(part.linear)
+            part.require_proper()
         except InputError:
             return False
     return True

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayescheck.assess.pointwise import pieces, smooth
-from bayescheck.assess.replicates import randomised_pit, some_draws, some_rows
+from bayescheck.assess.replicates import some_draws, some_rows
 from bayescheck.core.arrays import Array
 from bayescheck.core.result import Result
 
@@ -31,9 +31,7 @@ def left_out(result: Result) -> LeftOut:
     for piece in pieces(result, some_rows(target, MOST_ROWS, rng), some_draws(result, MOST_DRAWS)):
         smoothed, latent = smooth(piece.log_likelihood), piece.latent.drawn(rng)
         weights = np.exp(smoothed.log_weights)
-        mean = np.einsum("dr,dr...->r...", weights, family.mean(latent.mean))
-        pit = np.full(len(piece.y), np.nan)
-        if family.support != "classes":
-            pit = (weights * randomised_pit(family, piece.y, latent, rng)).sum(axis=0).clip(0, 1)
+        mean = np.einsum("dr,dr...->r...", weights, family.mean(latent.mean, **latent.given))
+        pit = (weights * family.pit(piece.y, latent, rng)).sum(axis=0).clip(0, 1)
         parts.append((piece.y, mean, pit, smoothed.reliable))
     return LeftOut(*map(np.concatenate, zip(*parts, strict=True)))

@@ -47,7 +47,7 @@ def model_notes(result: Result) -> tuple[str, ...]:
         explained = {parameter for gap in gaps for parameter in gap.parameters}
         notes += prior_notes(result, found := sensitivity(result), explained)
         held_back = bool((found.least_pull > CONFLICTING_PULL).any())
-    if (family := result.declared.family).support != "classes":
+    if (family := result.declared.family).checks:
         replicates = posterior_replicates(result, REPLICATES, MOST_ROWS)
         notes += discrepancies.failed_checks(family, replicates, held_back=held_back)
     return tuple(notes)
@@ -124,7 +124,7 @@ def _pressed_bounds(target: DeclaredTarget, found: Sensitivity, effect: Array) -
 def _unlimited(target: DeclaredTarget, found: Sensitivity, effect: Array) -> Array:
     """Only the effects that their priors hold back most are probed, and fewer in a long table."""
     unlimited = np.zeros(len(found.columns), bool)
-    if target.family.support == "real" or FUNCTION in target.layout.slices:
+    if target.family.noise or FUNCTION in target.layout.slices:
         return unlimited
     size = found.least_pull * effect
     most = int(np.clip(PROBED_ROWS // len(target.y), 1, MOST_PROBED))

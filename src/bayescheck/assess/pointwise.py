@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayescheck.assess.integration import log_likelihoods
 from bayescheck.core.arrays import Array
 from bayescheck.core.capabilities import OwnEffects
-from bayescheck.core.families import Family
-from bayescheck.core.predictive import Latent
+from bayescheck.core.family import Family
+from bayescheck.core.predictive import Latent, at_rows
 from bayescheck.core.result import Result
 from bayescheck.errors import InputError
-from bayescheck.predict.pieces import at_rows, latents, piece_rows
+from bayescheck.predict.pieces import latents, piece_rows
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -80,7 +79,7 @@ def pieces(
         else:
             latent = replace(target.latent(draws, frame.iloc[chosen]), weights=None)
         y = target.y[chosen]
-        yield Piece(chosen, y, latent, log_likelihoods(target.family, y, latent))
+        yield Piece(chosen, y, latent, target.family.log_likelihoods(y, latent))
 
 
 def given_every_effect(result: Result, piece: Piece) -> Piece:
@@ -89,18 +88,15 @@ def given_every_effect(result: Result, piece: Piece) -> Piece:
         return piece
     target = result.declared
     latent = target.latent(result.posterior.draws, target.table.frame.iloc[piece.positions])
-    heights = log_likelihoods(target.family, piece.y, latent)
+    heights = target.family.log_likelihoods(piece.y, latent)
     return replace(piece, latent=latent, log_likelihood=heights)
 
 
 def at_mean(family: Family, piece: Piece) -> Array:
     """Each row's log likelihood at the posterior mean of η and of the family's parameters."""
-    given = {
-        name: value.mean(axis=0, keepdims=True) if np.ndim(value) == 2 else value
-        for name, value in piece.latent.given.items()
-    }
+    given = piece.latent.given_with(lambda draws: draws.mean(axis=0, keepdims=True))
     mean = Latent(piece.latent.mean.mean(axis=0, keepdims=True), given=given)
-    return log_likelihoods(family, piece.y, mean)[0]
+    return family.log_likelihoods(piece.y, mean)[0]
 
 
 def smooth(log_likelihood: Array) -> Smoothed:
@@ -156,7 +152,7 @@ def log_likelihood(result: Result) -> "xr.Dataset":
 
 
 def _log_mixture(family: Family, y: Array, latent: Latent) -> Array:
-    if latent.variance is not None and latent.weights is None and family.name != "normal":
+    if latent.variance is not None and latent.weights is None and not family.is_gaussian:
         latent = latent.components(slice(None, None, -(-len(latent.mean) // MOST_INTEGRATED)))
     weights = 1 / len(latent.mean) if latent.weights is None else latent.weights
-    return special.logsumexp(log_likelihoods(family, y, latent), axis=0, b=weights)
+    return special.logsumexp(family.log_likelihoods(y, latent), axis=0, b=weights)

@@ -5,13 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.families import Family
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.predictive import Latent
 from bayescheck.core.result import Result
-
-# NumPy refuses to draw counts whose mean is far above e to this power.
-HIGHEST_LOG_COUNT = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,21 +55,9 @@ def prior_replicates(target: DeclaredTarget, seed: int, count: int, most_rows: i
         return _simulate(target, positions, latent, rng)
 
 
-def randomised_pit(family: Family, y: Array, latent: Latent, rng: np.random.Generator) -> Array:
-    """P(Y < y) + u P(Y = y) at each point of η, with one uniform u for each row."""
-    below = family.call("cdf", latent.mean, dict(latent.given), y)
-    if family.support == "real":
-        return below
-    return below - rng.uniform(size=len(y)) * np.exp(
-        family.log_density(y, latent.mean, **latent.given)
-    )
-
-
 def _simulate(
     target: DeclaredTarget, positions: Array, latent: Latent, rng: np.random.Generator
 ) -> Replicates:
-    eta = latent.drawn(rng).mean
-    if target.family.support == "count":
-        eta = np.minimum(eta, HIGHEST_LOG_COUNT)
+    eta = target.family.simulable(latent.drawn(rng).mean)
     simulated = target.family.sample(eta, rng, **latent.given).astype(float)
     return Replicates(target.y[positions], simulated, Latent(eta, given=latent.given))

@@ -10,8 +10,8 @@ from bayescheck.assess.evidence import evidence
 from bayescheck.assess.leave_one_out import LeftOut, Refit, leave_one_out
 from bayescheck.assess.standing import FEWEST_UNITS, Scores, Standing, stacking_weights
 from bayescheck.assess.validation import Validation
-from bayescheck.builders.coin import CoinTarget, log_orderings
 from bayescheck.core.arrays import Array, Json
+from bayescheck.core.capabilities import Tallied
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
 from bayescheck.core.verdict import Verdict, worst
@@ -173,10 +173,7 @@ def _with_bayes_factors(models: Sequence[Standing]) -> tuple[list[Standing], tup
 
 
 def _log_orderings(target: DeclaredTarget) -> float:
-    """What turns a coin's evidence for its sequence into that for its rows' counts."""
-    if not isinstance(target, CoinTarget):
-        return 0.0
-    return log_orderings(target.heads, target.flips - target.heads)
+    return target.log_orderings() if isinstance(target, Tallied) else 0.0
 
 
 def _with(model: Standing, **figures: float | None) -> Standing:

@@ -29,7 +29,7 @@ def has_no_limit(
     values = target.uncentre(values) if isinstance(target, CentredPriors) else values
     latent = target.latent(values, target.table.frame)
     eta, slopes = latent.mean[0], latent.mean[1:] - latent.mean[0]
-    given = {name: at[0] if np.ndim(at) == 2 else at for name, at in latent.given.items()}
+    given = {name: at[0] if np.ndim(at) >= 2 else at for name, at in latent.given.items()}
     own, basis = sign * slopes[0], linalg.orth(slopes[1:].reshape(len(moved) - 1, eta.size).T)
     start = eta + FAR * own / _typical_change(own)
 

@@ -11,12 +11,11 @@ from scipy import special, stats
 
 from bayescheck.builders.coin_exact import exact_coin
 from bayescheck.builders.coin_graph import graph
-from bayescheck.builders.response import Response, find_classes, require_counts
+from bayescheck.builders.response import Response, find_classes
 from bayescheck.builders.response_target import ResponseTarget
 from bayescheck.builders.tape import Form, pymc_keywords
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.blueprint import Blueprint, JointMode
-from bayescheck.core.families import FAMILIES
 from bayescheck.core.layout import Layout, Variable
 from bayescheck.core.model import Model, as_label
 from bayescheck.core.posterior import ExactPosterior
@@ -25,6 +24,8 @@ from bayescheck.core.priors import Prior, as_prior, make_prior, require_support
 from bayescheck.core.target import Description, Node
 from bayescheck.data import Table, TableLike, load_table, name_rows, open_table
 from bayescheck.errors import InputError, unknown
+from bayescheck.families import FAMILIES
+from bayescheck.families.counts import require_counts
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -122,6 +123,9 @@ class Coin(Model):
                 where = name_rows(frame.index[heads > flips])
                 raise InputError(f"{first!r} is above {second!r} in {where}.")
         return CoinTarget(self, table, heads, flips, response, as_prior(state["theta"]))
+
+
+MOST_FLIPS = 10_000_000
 
 
 def log_orderings(heads: Array, tails: Array) -> float:
@@ -230,6 +234,23 @@ class CoinTarget(ResponseTarget):
         rates = (heads / np.maximum(heads + tails, 1))[self.arm_of(self.table.frame)]
         height = stats.binom.logpmf(self.heads, self.flips, rates).sum()
         return float(height), int(np.count_nonzero(heads + tails))
+
+    def untallied(self) -> "CoinTarget":
+        """A coin with stated counts is one row, and leaving that out would leave nothing."""
+        model = self.model
+        if not isinstance(model.heads, int):
+            return self
+        tails = int(model.trials or 0) - model.heads if model.tails is None else int(model.tails)
+        if not 0 < model.heads + tails <= MOST_FLIPS:
+            raise InputError(
+                f"Ranking takes a coin of 1 to {MOST_FLIPS:,} flips, not {model.heads + tails:,}. "
+                "Each fit's diagnostics hold its log evidence."
+            )
+        flips = pd.DataFrame({"heads": np.repeat([1.0, 0.0], [model.heads, tails])})
+        return model.but(heads=None, tails=None, trials=None, column="heads").bind(flips)
+
+    def log_orderings(self) -> float:
+        return log_orderings(self.heads, self.flips - self.heads)
 
     def probes(self, values: Array) -> dict[str, Array]:
         return {}

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import splu
 
 from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
-from bayescheck.core.families import Family
+from bayescheck.core.family import Family
 
 MOST_NEWTON_STEPS = 60
 MOST_HALVINGS = 30
@@ -56,7 +56,7 @@ class LatentGaussian:
     """Rows that compressing a normal likelihood to its triangular factor left at zero."""
 
     def eta(self, weights: Array) -> Array:
-        if self.family.support == "classes":
+        if self.family.has_classes:
             return self.design @ weights.reshape(-1, self.width) + self.offset.reshape(
                 len(self.y), -1
             )
@@ -71,15 +71,8 @@ class LatentGaussian:
 
     def outcome_arrays(self) -> dict[str, Array]:
         """What `Tape.observe` reads."""
-        arrays = {"y": self.y, "repeats": self.repeats, **self.given}
-        if (cumulant := self.family.cumulant) is not None:
-            zero = np.zeros(len(self.y))
-            at_zero = self.family.log_density(self.y, zero, **self.given)
-            terms = at_zero + self.given.get("trials", 1) * cumulant(np, zero)
-            arrays["base_measure"] = np.array([self.repeats @ terms])
-        elif self.family.support != "real":
-            arrays["y"] = self.y.astype(int)
-        return arrays
+        base = np.array([self.repeats @ self.family.base_measure(self.y, **self.given)])
+        return {"y": self.y, "repeats": self.repeats, "base_measure": base, **self.given}
 
     def expand(
         self,

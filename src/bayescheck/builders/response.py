@@ -9,42 +9,19 @@ import pandas as pd
 from pydantic import field_validator
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.families import FAMILIES, Family
+from bayescheck.core.family import Family
 from bayescheck.core.model import Model, as_label
 from bayescheck.core.priors import Parameter, Prior, as_prior, make_prior, require_support
 from bayescheck.data import (
     Source,
     Table,
-    find_level,
     load_table,
-    name_rows,
     parse_expression,
     parse_formula,
 )
-from bayescheck.errors import InputError, listing, unknown
-
-MOST_CLASSES = 50
-FAMILY_SYNONYMS = {
-    "gaussian": "normal",
-    "linear": "normal",
-    "t": "student_t",
-    "robust": "student_t",
-    "logistic": "bernoulli",
-    "binary": "bernoulli",
-    "multinomial": "categorical",
-    "softmax": "categorical",
-    "negbin": "negative_binomial",
-}
-# Each label that counts as a success by default, with the failure that usually goes with it.
-USUAL_SUCCESSES = {
-    "1": "0",
-    "true": "false",
-    "yes": "no",
-    "y": "n",
-    "heads": "tails",
-    "h": "t",
-    "success": "failure",
-}
+from bayescheck.errors import InputError
+from bayescheck.families import FAMILIES, family_named
+from bayescheck.families.counts import require_counts
 
 
 class FormulaModel(Model):
@@ -60,18 +37,9 @@ class FormulaModel(Model):
         if formula is not None:
             keywords["formula"] = formula
         super().__init__(**keywords)
-        support = FAMILIES[self.family].support
-        if support == "successes" and self.trials is None:
-            raise InputError(
-                'The binomial family needs trials = "column" in the model. For one yes or no '
-                "a row, use the family bernoulli."
-            )
-        if support != "successes" and self.trials is not None:
-            raise InputError(f"`trials` is for the binomial family, not {self.family}.")
-        if self.success is not None and support != "binary":
-            raise InputError(f"`success` is for the bernoulli family, not {self.family}.")
-        if self.offset is not None and support == "classes":
-            raise InputError("The categorical family takes no offset.")
+        FAMILIES[self.family].check_keys(
+            trials=self.trials, success=self.success, offset=self.offset
+        )
 
     def load(self, source: Source) -> Table:
         """The columns that the formula, the trials and the offset use."""
@@ -107,9 +75,7 @@ class FormulaModel(Model):
     @field_validator("family")
     @classmethod
     def _check_family(cls, family: str) -> str:
-        if family not in FAMILIES:
-            raise unknown("family", family, FAMILIES, FAMILY_SYNONYMS)
-        return family
+        return family_named(family).name
 
     @field_validator("trials", "success", mode="before")
     @classmethod
@@ -131,7 +97,7 @@ class Response:
 
     @property
     def has_classes(self) -> bool:
-        return self.family.support == "classes"
+        return self.family.has_classes
 
     @property
     def width(self) -> int:
@@ -140,18 +106,11 @@ class Response:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if self.family.support == "binary":
-            failure, success = self.classes
-            return (f"A success is {self.name} = {success}, against {failure}.",)
-        if self.family.support == "classes":
-            return (f"The reference class is {self.name} = {self.classes[0]}.",)
-        return ()
+        return self.family.notes(self.name, self.classes)
 
     @property
     def facts(self) -> dict[str, str]:
-        if self.family.support == "binary":
-            return {"success": self.classes[1]}
-        return {"reference_class": self.classes[0]} if self.classes else {}
+        return self.family.facts(self.classes)
 
     def offsets(self, rows: pd.DataFrame) -> Array:
         return parse_expression(self.offset).evaluate(rows) if self.offset else np.zeros(len(rows))
@@ -168,46 +127,20 @@ class Response:
 
     def encode(self, outcome: pd.Series, rows: pd.DataFrame) -> Array:
         """The outcome as the family takes it."""
-        if self.classes:
-            labels = _as_labels(outcome).cat
-            return pd.Index(self.classes).get_indexer(labels.categories)[labels.codes].astype(float)
-        if not pd.api.types.is_float_dtype(outcome):
-            raise InputError(
-                f"The outcome {self.name!r} holds {listing(outcome.unique()[:4])}, but the "
-                f"{self.family.name} family needs numbers. For labels, use the family bernoulli "
-                "or categorical."
-            )
-        if self.family.support == "real":
-            return outcome.to_numpy()
-        y = require_counts(outcome, self.name)
-        if self.trials is not None and (excess := y > self.given(rows)["trials"]).any():
-            where = name_rows(outcome.index[excess])
-            raise InputError(f"{self.name!r} is above {self.trials!r} in {where}.")
-        return y
+        named = {"trials_name": self.trials} if self.trials else {}
+        return self.family.encode(outcome, self.name, self.classes, **self.given(rows), **named)
 
     def centre(self, y: Array, rows: pd.DataFrame) -> float:
         return float(self.centres(y, rows).mean())
 
     def centres(self, y: Array, rows: pd.DataFrame) -> Array:
-        """Where each linear predictor lies, less any offset, for a family with a link.
-
-        Half an event is added to each side, so that the centre is finite when there is none.
-        """
-        offsets = self.offsets(rows)
-        if self.family.link == "log":
-            return np.log([y.sum() + 0.5]) - np.logaddexp.reduce(offsets)
-        trials = self.given(rows).get("trials", np.ones(len(y)))
-        counts = np.array([(trials - y).sum(), y.sum()])
-        if self.family.support == "classes":
-            counts = np.bincount(y.astype(int), minlength=len(self.classes))
-        return np.log((counts[1:] + 0.5) / (counts[0] + 0.5)) - np.average(offsets, weights=trials)
+        return self.family.centres(y, self.offsets(rows), self.classes, **self.given(rows))
 
     def noise(self, centres: Array, rows: pd.DataFrame) -> float:
         """The sd of normal noise on η that would tell as much as an average row, at the centres."""
         eta = np.squeeze(centres + self.offsets(rows)[:, None], axis=() if self.has_classes else 1)
         typical = {
-            name: as_prior(prior).quantile(0.5)
-            for name, prior in self.family.default_priors.items()
+            p.name: as_prior(p.prior).quantile(0.5) for p in self.family.parameters if p.prior
         }
         information = self.family.information(eta, **typical, **self.given(rows))
         own = np.diagonal(information, axis1=1, axis2=2) if self.has_classes else information
@@ -219,7 +152,7 @@ class Response:
         `unit` is the outcome's spread. It is read only if sigma needs a default.
         """
         parameters = []
-        for name in self.family.auxiliary:
+        for name in self.family.parameter_names:
             squared = f"{name}^2" in stated
             if squared and name in stated:
                 raise InputError(f"State a prior for {name} or for {name}^2, not for both.")
@@ -235,7 +168,7 @@ class Response:
 
     @property
     def prior_keys(self) -> tuple[str, ...]:
-        names = self.family.auxiliary
+        names = self.family.parameter_names
         return (*names, "sigma^2") if "sigma" in names else names
 
     def require_spread(self, unit: float) -> float:
@@ -249,65 +182,10 @@ class Response:
     def _default(self, name: str, unit: float) -> Prior:
         if name == "sigma":
             return make_prior("Exponential", 1 / self.require_spread(unit))
-        return as_prior(self.family.default_priors[name])
-
-
-def require_counts(column: pd.Series, name: str, least: int = 0) -> Array:
-    if not pd.api.types.is_float_dtype(column):
-        raise InputError(f"{name!r} must hold counts, but holds {listing(column.unique()[:4])}.")
-    wrong = column[(column < least) | (column != column.round())]
-    if len(wrong):
-        raise InputError(
-            f"{name!r} must hold whole numbers from {least} up, but has "
-            f"{wrong.iloc[0]:g} in {name_rows(wrong.index[:1])}."
-        )
-    return column.to_numpy()
+        return as_prior(str(self.family.parameters[self.family.parameter_names.index(name)].prior))
 
 
 def find_classes(
     outcome: pd.Series, name: str, family: Family, success: str | None
 ) -> tuple[str, ...]:
-    """The labels of a binary outcome, failure first, or of classes, the reference first."""
-    if family.support not in ("binary", "classes"):
-        return ()
-    labels = tuple(_as_labels(outcome).cat.remove_unused_categories().cat.categories)
-    if family.support == "classes":
-        if not 2 <= len(labels) <= MOST_CLASSES:
-            raise InputError(
-                f"The categorical family takes 2 to {MOST_CLASSES} classes, but {name!r} has "
-                f"{len(labels)}: {listing(labels)}."
-            )
-        return labels
-    if len(labels) > 2:
-        raise InputError(
-            f"{name!r} must hold two values at most, a success and a failure, but holds "
-            f"{listing(labels)}. For more, use the family categorical, binomial or poisson."
-        )
-    return _failure_and_success(labels, name, success)
-
-
-def _failure_and_success(
-    labels: tuple[str, ...], name: str, success: str | None
-) -> tuple[str, str]:
-    folded = {label.casefold(): label for label in labels}
-    if success is None:
-        usual = [folded[key] for key in USUAL_SUCCESSES if key in folded]
-        if len(labels) == 1:
-            usual += [key for key, failure in USUAL_SUCCESSES.items() if failure in folded]
-            if not usual:
-                raise InputError(
-                    f"{name!r} holds only {labels[0]!r}. Say which label is a success, "
-                    'with success = "label".'
-                )
-        success = usual[0] if usual else labels[1]
-    elif success not in labels:
-        success = find_level(success, labels) or folded.get(success.casefold(), success)
-    failures = [label for label in labels if label != success]
-    if len(failures) == 2:
-        raise unknown(f"success level of {name}", success, labels)
-    other = USUAL_SUCCESSES.get(success.casefold(), f"not {success}")
-    return (failures[0] if failures else other), success
-
-
-def _as_labels(outcome: pd.Series) -> pd.Series:
-    return outcome.astype("category").cat.rename_categories(as_label)
+    return family.classes_of(outcome, name, success)

@@ -4,7 +4,7 @@ import pandas as pd
 
 from bayescheck.builders.response import FormulaModel, Response
 from bayescheck.core.arrays import Array
-from bayescheck.core.families import Family
+from bayescheck.core.family import Family
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.data import Design
 from bayescheck.data.algebra import Inverse, column_degrees, columns_in, inverse

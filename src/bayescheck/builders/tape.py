@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayescheck.core.arrays import Array, Tensor
-from bayescheck.core.families import FAMILIES
 from bayescheck.core.priors import FIXED, Parameter, Prior
+from bayescheck.families import FAMILIES
 
 
 class Form(NamedTuple):
@@ -107,18 +107,10 @@ class Tape:
 
     def observe(self, family: str, eta: Tensor, auxiliary: Mapping[str, Tensor]) -> None:
         """Add the likelihood of data["y"], each row counted data["repeats"] times."""
-        import pymc as pm
-        import pytensor.tensor as pt
-
         trials = {"trials": self.data["trials"]} if "trials" in self.data else {}
-        if cumulant := FAMILIES[family].cumulant:
-            terms = self.data["y"] * eta - trials.get("trials", 1) * cumulant(pt, eta)
-            self.add(self.data["repeats"] * terms)
-            self.add(self.data["base_measure"])
-            return
-        name, keywords = FAMILIES[family].pymc(pt, eta, **auxiliary, **trials)
-        outcome = getattr(pm, name).dist(**keywords)
-        self.add(self.data["repeats"] * pm.logp(outcome, self.data["y"]))
+        terms = FAMILIES[family].log_terms(self.data["y"], eta, **auxiliary, **trials)
+        self.add(self.data["repeats"] * terms)
+        self.add(self.data["base_measure"])
 
     def observe_residuals(self, residuals: Tensor, sigma: Tensor) -> None:
         """Add the normal likelihood of data["rows"] rows with these residuals' sum of squares."""

@@ -68,6 +68,30 @@ class Identifiable(Protocol):
         """Whether each row's prediction moves with an effect that only the prior sets."""
 
 
+@runtime_checkable
+class MaybeImproper(Protocol):
+    def require_proper(self) -> None:
+        """Raise `InputError` if flat priors leave these rows with no posterior."""
+
+
+@runtime_checkable
+class Tallied(Protocol):
+    """A target whose rows count the outcomes of a sequence. Its evidence is the sequence's."""
+
+    def untallied(self) -> DeclaredTarget:
+        """The same data, in rows that can be left out one at a time."""
+
+    def log_orderings(self) -> float:
+        """What turns the evidence for the sequence into that for the rows' counts."""
+
+
+@runtime_checkable
+class IndependentArms(Protocol):
+    """A target whose parameters are independent chances, each the mean of its own rows."""
+
+    def arm_of(self, rows: pd.DataFrame) -> Array: ...
+
+
 @dataclass(frozen=True)
 class Simulation:
     """One draw from the prior, and a table drawn given it."""

@@ -13,7 +13,7 @@ import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
 from bayescheck.core.arrays import Array, Json
-from bayescheck.core.families import Family
+from bayescheck.core.family import Family
 from bayescheck.core.options import Options
 from bayescheck.core.predictive import Latent, Predictive
 from bayescheck.core.priors import Prior, as_prior
@@ -175,6 +175,10 @@ class DeclaredTarget(Target):
     @abstractmethod
     def inputs(self) -> tuple[str, ...]:
         """The table's columns that prediction reads."""
+
+    @property
+    def mean_label(self) -> str:
+        return self.family.mean_label(self.outcome_name, self.classes)
 
     @property
     def open_inputs(self) -> tuple[str, ...]:

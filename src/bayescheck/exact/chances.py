@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import special, stats
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.families import FAMILIES
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent
 from bayescheck.core.priors import Parameter, Prior
@@ -18,6 +17,7 @@ from bayescheck.exact.conditional import prior_start
 from bayescheck.exact.marginal import Marginal, marginal
 from bayescheck.exact.mixtures import normals_like
 from bayescheck.exact.quadrature import Grid, integrate
+from bayescheck.families import Binomial
 
 MOST_GRIDS = 200
 
@@ -65,14 +65,12 @@ class Chances(ExactPosterior):
 
     def leave_one_out(self) -> Array | None:
         heads, flips = self._counts[:, 0], self._counts.sum(axis=1)
-        # At η = 0 the binomial's log density is the log count of orderings, less flips · log 2.
-        at_even_odds = FAMILIES["binomial"].log_density(heads, np.zeros(1), trials=flips)
         try:
             without = self._log_integrals(self._totals[self._arm] - self._counts)
         except Unavailable:
             return None
         whole = self._log_integrals(self._totals)[self._arm]
-        return at_even_odds + flips * np.log(2) + whole - without
+        return Binomial().base_measure(heads, flips) + whole - without
 
 
 class BetaChances(Chances):

@@ -12,10 +12,10 @@ from scipy import special, stats
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.posterior import ExactPosterior
-from bayescheck.core.predictive import Latent
+from bayescheck.core.predictive import Latent, normal_rule
 from bayescheck.exact.leave_one_out import reweighted
 from bayescheck.exact.marginal import Marginal, marginal, sample, transport
-from bayescheck.exact.mixtures import fit_normals, normal_rule
+from bayescheck.exact.mixtures import fit_normals
 from bayescheck.exact.quadrature import Function, integrate
 
 CLOUD_POINTS = 2048
@@ -52,6 +52,7 @@ class JointModel:
     log_likelihoods: Callable[[Array, Array], Array]
     """(points, positions of rows) to each row's term."""
     has_classes: bool
+    noise: str | None
 
 
 class JointQuadrature(ExactPosterior):
@@ -147,11 +148,11 @@ class JointQuadrature(ExactPosterior):
         self, shares: Array | None, means: Array, covariances: Array | None
     ) -> Components:
         auxiliary = dict(zip(self._model.auxiliary, np.exp(means[:, self._size :].T), strict=True))
-        if "sigma" in auxiliary:
-            at = self._size + self._model.scalars.index("sigma")
+        if (noise := self._model.noise) and noise in auxiliary:
+            at = self._size + self._model.scalars.index(noise)
             if np.isfinite(exact := np.hypot(*(moment[at] for moment in self._moments))):
-                held = np.average(auxiliary["sigma"] ** 2, weights=shares)
-                auxiliary["sigma"] = auxiliary["sigma"] * exact / np.sqrt(held)
+                held = np.average(auxiliary[noise] ** 2, weights=shares)
+                auxiliary[noise] = auxiliary[noise] * exact / np.sqrt(held)
         return Components(shares, means[:, : self._size], covariances, auxiliary)
 
 

@@ -130,7 +130,7 @@ class Numeric(Family):
     def _mixture_moments(self, latent: Latent) -> Moments:
         means, within, noise = self._component_moments(latent)
         mean, between = mean_and_variance(means, latent.weights)
-        epistemic = between + average(np.broadcast_to(within, means.shape), latent.weights)
+        epistemic = between + average(within, latent.weights)
         aleatoric = average(noise, latent.weights)
         wild = _diverges(means**2 + within, latent.weights)
         if wild.any():

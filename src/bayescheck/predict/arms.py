@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.capabilities import IndependentArms
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.result import Result
 
@@ -14,8 +14,7 @@ MOST_GRID_POINTS = 12_000
 
 def independent_arms(result: Result) -> ExactPosterior | None:
     """The exact posterior, if its columns are independent and each is the mean of one arm."""
-    is_coin = isinstance(result.target, DeclaredTarget) and result.target.model.kind == "coin"
-    return result.posterior.exact if is_coin else None
+    return result.posterior.exact if isinstance(result.target, IndependentArms) else None
 
 
 def quantile_table(arms: ExactPosterior) -> Array:

@@ -5,15 +5,13 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.predictive import Predictive
+from bayescheck.core.predictive import Predictive, average
 from bayescheck.core.result import Result
 from bayescheck.predict.draws import parameter_draws
 from bayescheck.predict.pieces import (
     PIECE_CELLS,
-    average,
     distinct,
     piece_rows,
     predictors_a_row,
@@ -78,7 +76,7 @@ def averaged(result: Result, values: pd.Series, scale: Scale, rng: np.random.Gen
             advance(len(chosen))
     draws = np.concatenate(parts)
 
-    is_linear = estimate.exact is not None and scale.link == "identity"
+    is_linear = estimate.exact is not None and scale.is_linear
     if is_linear and len(rows) * len(values) <= MOST_ANALYTIC_ROWS:
         draws += _means(result, scale, result.predictive, 1000, rows, shares, values) - draws.mean(
             axis=0
@@ -90,7 +88,7 @@ def averaged(result: Result, values: pd.Series, scale: Scale, rng: np.random.Gen
             _means(result, scale, partial(target.latent, few), len(few), *at, values)
             for at in (anchor, (sample, sample_shares))
         )
-        draws = _corrected(scale.link, draws, whole, part)
+        draws = scale.link.shifted(draws, part, whole)
     if len(sample) == len(rows):
         return Averages(draws, _kept(result))
     sampled = f"The spread of each average is taken at a sample of {len(sample):,} rows."
@@ -107,8 +105,8 @@ def _population(result: Result, of: str) -> tuple[pd.DataFrame, Array]:
     """The distinct rows apart from `of`, and their shares. A binomial row counts by its trials."""
     target = result.declared
     frame, sizes = target.table.frame, None
-    if target.family.support == "successes":
-        sizes = target.latent(result.posterior.draws[:1], frame).given["trials"]
+    if target.family.has_trials:
+        sizes = target.latent(result.posterior.draws[:1], frame).trials
     others = [name for name in target.inputs if name != of and not counts_trials(target, name)]
     rows, place = distinct(frame[others])
     totals = np.bincount(place, sizes)
@@ -158,13 +156,3 @@ def _means(
             )
             advance(len(piece))
     return total
-
-
-def _corrected(link: str, draws: Array, whole: Array, part: Array) -> Array:
-    """Shift on the link's scale, which keeps a rate or a chance within its range."""
-    if link == "identity":
-        return draws + whole - part
-    if link == "logit":
-        return special.expit(special.logit(draws) + special.logit(whole) - special.logit(part))
-    scaled = draws * whole / part
-    return scaled / scaled.sum(axis=2, keepdims=True) if link == "softmax" else scaled

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
-from bayescheck.predict.compress import spread_out
+from bayescheck.families.compress import spread_out
 from bayescheck.predict.pieces import latents
 from bayescheck.predict.prediction import Prediction
 from bayescheck.predict.settings import (
@@ -70,11 +70,11 @@ def band(
             values = values.round().drop_duplicates()
     rows = with_each(row, values)
     table = prediction.at(rows)
-    if target.family.support == "classes":
+    if target.family.predicts_classes:
         table = table.assign(**_class_ends(prediction, rows))
     return Band(
         along,
-        outcome_label(target),
+        target.mean_label,
         prediction.level,
         table.set_axis(pd.Index(values)),
         {name: spelled(row[name].iloc[0], 6) for name in row if name != along},
@@ -93,18 +93,10 @@ def typical_row(target: DeclaredTarget) -> pd.DataFrame:
     return row
 
 
-def outcome_label(target: DeclaredTarget) -> str:
-    """What the mean function is."""
-    name, support = target.outcome_name, target.family.support
-    if support == "binary":
-        return f"P({name} = {target.classes[1]})"
-    return {"successes": f"rate of {name}", "classes": f"P({name})"}.get(support, name)
-
-
 def _class_ends(prediction: Prediction, rows: pd.DataFrame) -> dict[str, np.ndarray]:
     target, parts = prediction.target, []
     for latent in map(spread_out, latents(prediction.result, rows)):
-        chances = target.family.mean(latent.mean)
+        chances = target.family.mean(latent.mean, **latent.given)
         weights = 1.0 if latent.weights is None else latent.weights[..., None]
         weights = np.broadcast_to(weights, chances.shape)
         parts.append(
@@ -121,8 +113,8 @@ def _class_ends(prediction: Prediction, rows: pd.DataFrame) -> dict[str, np.ndar
 def _observed(result: Result, along: str) -> pd.Series:
     target = result.declared
     frame, y = target.table.frame, target.y
-    if target.family.support == "classes":
+    if target.family.predicts_classes:
         return pd.Series(dtype=float)
-    if target.family.support == "successes":
-        y = y / target.latent(result.posterior.draws[:1], frame).given["trials"]
+    if target.family.has_trials:
+        y = y / target.latent(result.posterior.draws[:1], frame).trials
     return pd.Series(y, pd.Index(frame[along]))

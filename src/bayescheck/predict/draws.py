@@ -9,7 +9,7 @@ from bayescheck.core.predictive import Latent
 from bayescheck.core.result import Result
 from bayescheck.data import TableLike
 from bayescheck.errors import InputError
-from bayescheck.predict.compress import resample
+from bayescheck.families.compress import resample
 from bayescheck.predict.pieces import PIECE_CELLS, is_complete, predictors_a_row, read_rows
 
 MOST_CELLS = 25_000_000
@@ -58,7 +58,7 @@ def predict_draws(
         raise InputError(f"draws must be a whole number from 1 up, but is {draws!r}.")
     rows = _all_rows(result, new, draws)
     complete = is_complete(target, rows)
-    by_class = target.family.support == "classes" and not noise
+    by_class = target.family.predicts_classes and not noise
     classes = (len(target.classes),) if by_class else ()
     drawn = np.full((draws, len(rows), *classes), np.nan)
     if not complete.any():
@@ -66,12 +66,11 @@ def predict_draws(
     rows = rows[complete]
     step = max(1, PIECE_CELLS // max(len(rows) * predictors_a_row(target), target.layout.size))
     for start in range(0, draws, step):
-        latent = _latent_draws(result, rows, min(step, draws - start), rng)
-        eta = _one_point_each(latent, rng)
+        latent = _one_point_each(_latent_draws(result, rows, min(step, draws - start), rng), rng)
         if noise:
-            outcome = target.family.sample(eta, rng, **latent.given) / latent.given.get("trials", 1)
+            outcome = target.family.sample(latent.mean, rng, **latent.given) / latent.trials
         else:
-            outcome = target.family.mean(eta)
+            outcome = target.family.mean(latent.mean, **latent.given)
         drawn[start : start + step, complete] = outcome
     return drawn
 
@@ -90,7 +89,7 @@ def _all_rows(result: Result, new: TableLike | None, draws: int) -> pd.DataFrame
     return pd.concat([chunk.astype(chunks[-1].dtypes) for chunk in chunks])
 
 
-def _one_point_each(latent: Latent, rng: np.random.Generator) -> Array:
+def _one_point_each(latent: Latent, rng: np.random.Generator) -> Latent:
     """One η for each component. Where weights differ by row, components are drawn by them."""
     count = len(latent.mean)
-    return resample(latent, (rng.permutation(count) + rng.uniform()) / count).drawn(rng).mean
+    return resample(latent, (rng.permutation(count) + rng.uniform()) / count).drawn(rng)

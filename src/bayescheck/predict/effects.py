@@ -15,7 +15,6 @@ from bayescheck.data.algebra import Inverse
 from bayescheck.errors import InputError
 from bayescheck.predict.arms import contest, independent_arms, quantile_table
 from bayescheck.predict.averaging import Averages, averaged
-from bayescheck.predict.band import outcome_label
 from bayescheck.predict.draws import generator
 from bayescheck.predict.extrapolation import Extrapolation
 from bayescheck.predict.prediction import LOCATIONS, cautions, without_moments
@@ -68,7 +67,7 @@ def estimate_effects(
     sign = 1 if best == "highest" else -1
     values, base = _values(target, of, at, baseline)
     averages = averaged(result, values, Scale.of_mean(target.family), generator(result, seed))
-    is_chance = target.family.support in ("binary", "successes", "classes")
+    is_chance = target.family.is_chance
     outcomes = averages if is_chance else _of_the_outcome(result, values, averages, seed)
     by_class = []
     for place, draws in enumerate(np.moveaxis(averages.draws, 2, 0)):
@@ -76,11 +75,11 @@ def estimate_effects(
         columns = _differences(draws, base, ends) | ratios | _contest(draws, base, sign)
         by_class.append(pd.DataFrame(columns, pd.Index(values)))
     frame = by_class[0]
-    if target.family.support == "classes":
+    if target.family.predicts_classes:
         frame = pd.concat(by_class, keys=target.classes, names=["class"])
     if (arms := independent_arms(result)) is not None:
         frame = frame.assign(**_integrated(arms, values.cat.codes.to_numpy(), base, ends, sign))
-    if target.family.support == "real" and without_moments(result)[0].intersection(LOCATIONS):
+    if target.family.noise and without_moments(result)[0].intersection(LOCATIONS):
         frame[["mean", "difference", "expected_loss"]] = np.nan
     if result.posterior.kind == "point":
         frame = frame.filter(["mean", "difference", "ratio", "lift", "odds_ratio"])
@@ -89,7 +88,7 @@ def estimate_effects(
         notes += (
             f"ratio and lift are of the outcome itself; the rest are of {target.outcome_name}.",
         )
-    return EffectEstimates(of, outcome_label(target), values.iloc[base], best, level, frame, notes)
+    return EffectEstimates(of, target.mean_label, values.iloc[base], best, level, frame, notes)
 
 
 def _of_the_outcome(
@@ -103,7 +102,8 @@ def _of_the_outcome(
     if not inverse.steps:
         return averages
     with np.errstate(all="ignore"):
-        scale = Scale.of_outcome(target.family, inverse)
+        probe = target.latent(result.posterior.draws[:1], target.table.frame.iloc[[0, -1]])
+        scale = Scale.of_outcome(target.family, inverse, probe)
         return averaged(result, values, scale, generator(result, seed))
 
 

@@ -56,7 +56,7 @@ def piece_rows(target: DeclaredTarget, components: int) -> int:
 
 
 def predictors_a_row(target: DeclaredTarget) -> int:
-    return len(target.classes) - 1 if target.family.support == "classes" else 1
+    return len(target.classes) - 1 if target.family.has_classes else 1
 
 
 def latents(result: Result, rows: pd.DataFrame) -> Iterator[Latent]:
@@ -68,26 +68,3 @@ def latents(result: Result, rows: pd.DataFrame) -> Iterator[Latent]:
         latent = result.predictive(rows.iloc[start:stop])
         yield latent
         start, components = stop, len(latent.mean)
-
-
-def at_rows(latent: Latent, chosen: Array | slice) -> Latent:
-    """The same mixture at some of its rows."""
-
-    def cut(array: Array) -> Array:
-        if np.ndim(array) == 1:
-            return array[chosen]
-        return array if np.ndim(array) == 0 or array.shape[1] == 1 else array[:, chosen]
-
-    return Latent(
-        latent.mean[:, chosen],
-        None if latent.variance is None else cut(latent.variance),
-        {name: cut(value) for name, value in latent.given.items()},
-        None if latent.weights is None else cut(latent.weights),
-    )
-
-
-def average(values: Array, weights: Array | None) -> Array:
-    """Over the components, which are the first axis."""
-    if weights is None:
-        return values.mean(axis=0)
-    return (values * weights.reshape(*weights.shape, *[1] * (values.ndim - 2))).sum(axis=0)

@@ -12,7 +12,7 @@ from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.result import Result, interval_ends
 from bayescheck.data import TableLike
 from bayescheck.predict.arms import independent_arms
-from bayescheck.predict.columns import column_names, summarise
+from bayescheck.predict.columns import summarise
 from bayescheck.predict.extrapolation import Extrapolation
 from bayescheck.predict.pieces import distinct, is_complete, latents, read_rows
 from bayescheck.progress import progress
@@ -42,7 +42,7 @@ class Prediction:
         self.result, self.target = result, result.declared
         self.level = result.level if level is None else level
         self.ends = interval_ends(self.level)
-        self.names = column_names(self.target)
+        self.names = self.target.family.column_names(self.target.classes)
         self.rows = self.blank_rows = self.unbounded_rows = 0
         self.extrapolation = Extrapolation(self.target)
 
@@ -69,7 +69,7 @@ class Prediction:
         table = pd.DataFrame(np.concatenate(parts), columns=self.names)
         if (arms := independent_arms(self.result)) is not None:
             self._sharpen(table, kept, arms)
-        elif family.support == "real":
+        elif family.noise:
             self._withdraw_moments(table, kept)
         return table.iloc[place].set_axis(rows.index)
 
@@ -95,7 +95,7 @@ class Prediction:
         """A row's mean function is one arm's chance, which is known better than by a mixture."""
         latent = self.target.latent(np.vstack([*arms.moments(), arms.quantiles(self.ends)]), rows)
         mean, sd, table["mean_lower"], table["mean_upper"] = self.target.family.mean(latent.mean)
-        noise = np.sqrt((mean * (1 - mean) - sd**2) / latent.given.get("trials", 1))
+        noise = np.sqrt((mean * (1 - mean) - sd**2) / latent.trials)
         table["mean"], table["sd_epistemic"], table["sd_aleatoric"] = mean, sd, noise
         table["sd"] = np.hypot(sd, noise)
         if self.target.classes:
@@ -119,7 +119,7 @@ class Prediction:
 
         table.loc[rows_under(no_mean), "mean"] = np.nan
         table.loc[rows_under(no_sd), ["sd", "sd_epistemic"]] = np.inf
-        if "sigma" in no_sd:
+        if self.target.family.noise in no_sd:
             table[["sd", "sd_aleatoric"]] = np.inf
 
     def _in_new_group(self, rows: pd.DataFrame) -> Array:

@@ -21,7 +21,7 @@ def input_column(target: DeclaredTarget, name: str) -> pd.Series:
 
 def counts_trials(target: DeclaredTarget, name: str) -> bool:
     """Whether an input only says how many trials a row has."""
-    return target.family.support == "successes" and name in target.optional_inputs
+    return target.family.has_trials and name in target.optional_inputs
 
 
 def has_levels(column: pd.Series) -> bool:

@@ -9,11 +9,11 @@ from scipy import special
 from scipy.stats import qmc
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.predictive import Latent, Predictive
+from bayescheck.core.predictive import Latent, Predictive, average
 from bayescheck.core.result import Result
 from bayescheck.errors import InputError, unknown
 from bayescheck.predict.draws import generator, parameter_draws
-from bayescheck.predict.pieces import average, piece_rows
+from bayescheck.predict.pieces import piece_rows
 from bayescheck.predict.prediction import Prediction, cautions
 from bayescheck.predict.settings import has_levels, input_column, levels_of, typed
 
@@ -72,9 +72,10 @@ def suggest(
         raise InputError(
             f"count must be a whole number from 1 to {MOST_SUGGESTIONS}, not {count!r}."
         )
-    target, rng, sign = result.declared, generator(result, seed), 1 if goal == GOALS[0] else -1
-    if target.family.support == "classes":
+    target, rng = result.declared, generator(result, seed)
+    if target.family.predicts_classes:
         raise InputError("Classes have no order, so there is no best outcome to look for.")
+    sign = (1 if goal == GOALS[0] else -1) * _direction(result)
     paths = count if by == "thompson" else count - 1
     if paths and result.posterior.kind == "point":
         raise InputError(
@@ -114,6 +115,14 @@ def suggest(
     )
     table.attrs["notes"] = cautions(result)
     return table
+
+
+def _direction(result: Result) -> int:
+    """Whether the outcome rises with η or falls."""
+    target = result.declared
+    latent = target.latent(result.posterior.draws[:1], target.table.frame.iloc[:1])
+    here, above = (target.family.mean(latent.mean + by, **latent.given) for by in (0, 1))
+    return -1 if above.item() < here.item() else 1
 
 
 def _box(result: Result, bounds: Mapping[str, Sequence[object]]) -> Box:

@@ -9,6 +9,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from bayescheck.core.result import Result
 from bayescheck.predict import Band, band
+from bayescheck.predict.settings import counts_trials
 from bayescheck.report.check_plots import MODEL, MODEL_PALE, MODEL_PALER
 from bayescheck.report.colours import GREY
 from bayescheck.report.page import Figure, Key
@@ -23,8 +24,7 @@ CHARACTERS_ACROSS = 42
 
 def prediction_bands(result: Result) -> Figure | None:
     target = result.declared
-    counts_of_trials = target.optional_inputs if target.family.support == "successes" else ()
-    inputs = [name for name in target.inputs if name not in counts_of_trials]
+    inputs = [name for name in target.inputs if not counts_trials(target, name)]
     if not inputs:
         return None
     chosen = inputs

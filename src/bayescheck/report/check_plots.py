@@ -48,7 +48,8 @@ def predictive_checks(
             elif names:
                 inside = _draw_intervals(axes, names, replicates.observed, replicates.simulated)
             elif replicates is prior:
-                _draw_cumulative(axes, replicates, target.family.support == "count")
+                is_count = target.family.is_discrete and not target.family.has_trials
+                _draw_cumulative(axes, replicates, is_count)
             else:
                 inside = _draw_histogram(axes, replicates)
     curves = "" if names else " (one thin curve each)"
@@ -134,7 +135,7 @@ def calibration(result: Result) -> Figure | str | None:
         return None
     held = left_out(result)
     rows, doubtful = len(held.pit), int((~held.reliable).sum())
-    has_pit = target.family.support != "classes"
+    has_pit = not target.family.has_classes
     if 2 * doubtful > rows or (has_pit and np.isnan(held.pit).any()):
         return (
             "There is no calibration plot: most rows bear so much on their own prediction, as they "
@@ -182,9 +183,8 @@ def _draw_residuals(axes: Axes, target: DeclaredTarget, held: LeftOut) -> str:
     axes.plot(middles, quartiles[:, 1], "o-", color=MODEL, ms=4, lw=1)
     if np.ptp(np.quantile(held.mean, [0, 1])) > 4 * np.ptp(np.quantile(held.mean, [0, 0.9])) > 0:
         axes.set_xscale("log" if held.mean.min() > 0 else "linear")
-    rate = "rate of " if target.family.support == "successes" else ""
     axes.set(title="Residuals", ylabel="predictive quantile", ylim=(0, 1), yticks=np.arange(5) / 4)
-    axes.set_xlabel(f"predicted {rate}{short(target.outcome_name)}")
+    axes.set_xlabel(f"predicted {target.family.mean_label(short(target.outcome_name), ())}")
     return (
         "The residuals' bars should run from about 0.25 to 0.75 everywhere: a bend is a missing "
         "term, and a change in length is noise that varies."

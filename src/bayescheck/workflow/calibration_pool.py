@@ -60,7 +60,7 @@ def _in_local_processes(job: Job, numbers: range, advance: Callable[..., None]) 
 def _on_executor(
     executor: Executor, job: Job, numbers: range, advance: Callable[..., None]
 ) -> list[Replicate]:
-    # Plain pickle, which some executors use, cannot carry a family's functions or a user's class.
+    # Plain pickle, which some executors use, cannot carry a user's family or class.
     packed, size = cloudpickle.dumps(job), -(-len(numbers) // MOST_BATCHES)
     batches = [tuple(numbers[at : at + size]) for at in range(0, len(numbers), size)]
     futures = [executor.submit(_run_batch, packed, batch) for batch in batches]

@@ -169,7 +169,8 @@ def _names(entry: Any) -> tuple[str, ...]:
     kind, formula = getattr(model, "kind", "model"), getattr(model, "formula", None)
     if formula is None:
         return (kind,)
-    details = (kind, getattr(model, "family", kind), getattr(model, "kernel", kind))
+    family = getattr(model, "family", kind)
+    details = (kind, getattr(family, "name", family), getattr(model, "kernel", kind))
     return formula, *(f"{formula} ({detail})" for detail in details)
 
 

@@ -124,11 +124,7 @@ def _spaced(key: str) -> str:
 
 
 def _spread(seen: Observations) -> float:
-    if seen.family.link == "identity":
-        return float(np.std(seen.y - seen.offset)) if np.ptp(seen.y - seen.offset) else 0.0
-    if seen.family.link == "log":
-        return max(1.0, float(np.std(np.log(seen.y + 0.5) - seen.offset)))
-    return 1.0
+    return seen.family.spread(seen.y, seen.offset)
 
 
 def _bind_kernel(

@@ -15,8 +15,8 @@ import numpy as np
 from bayescheck.builders.gp.kernels import Kernel, Pairs, jittered
 from bayescheck.builders.tape import Form, Tape, pymc_keywords
 from bayescheck.core.arrays import Array, Tensor
-from bayescheck.core.families import FAMILIES
 from bayescheck.core.priors import Parameter
+from bayescheck.families import FAMILIES
 
 
 class Structure(NamedTuple):
@@ -51,7 +51,9 @@ class _Reader:
         self.level = data["level"] if structure.intercept else scalars.pop(0)
         count = len(structure.kernel.slots)
         self.theta = scalars[:count]
-        self.given = dict(zip(FAMILIES[structure.family].auxiliary, scalars[count:], strict=True))
+        self.given = dict(
+            zip(FAMILIES[structure.family].parameter_names, scalars[count:], strict=True)
+        )
         self.rest = point[self.tape.position :]
 
     def covariance(self, prefix: str) -> Tensor:

@@ -17,9 +17,9 @@ from bayescheck.builders.gp.search import Mode
 from bayescheck.builders.gp.target import GPTarget, observe
 from bayescheck.builders.response import FormulaModel, Response, find_classes
 from bayescheck.core.arrays import Json
-from bayescheck.core.families import FAMILIES
 from bayescheck.data import Design, Table, TableLike, name_rows, parse_formula
 from bayescheck.errors import InputError, listing
+from bayescheck.families import FAMILIES
 
 # Laplace's method needs a smooth likelihood, and there is only one latent function.
 UNSUITED_FAMILIES = ("laplace", "categorical")
@@ -43,7 +43,7 @@ class GP(FormulaModel):
         classes = find_classes(outcome, name, FAMILIES[self.family], self.success)
         response = Response.of(self, name, classes)
         seen = observe(design, response, rows, response.encode(outcome, rows))
-        is_linked = response.family.link != "identity"
+        is_linked = response.family.link.name != "identity"
         centre = (
             response.centre(seen.y, rows) if is_linked else float(np.mean(seen.y - seen.offset))
         )

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.families import Family
+from bayescheck.core.family import Family
 
 
 @dataclass(frozen=True, eq=False)

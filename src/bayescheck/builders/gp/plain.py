@@ -54,8 +54,7 @@ def plain_model(marginal: Marginal, layout: Layout, shown: Array) -> "pm.Model":
             at_points = inducing if basis.envelope is None else basis.dense @ inducing
             given = {name: scalars[at] for name, at in process.auxiliary.items()}
             eta = at_points[seen.index] + seen.offset
-            name, keywords = seen.family.pymc(pt, eta, **given, **seen.given)
-            getattr(pm, name)("y", **keywords, observed=seen.y)
+            model.register_rv(seen.family.pymc(eta, **given, **seen.given), "y", observed=seen.y)
         pm.Deterministic("f", shown @ inducing, dims=dims["f"])
     return model
 

@@ -8,12 +8,12 @@ from pydantic import PositiveFloat, field_validator
 from bayescheck.builders.naive_bayes.features import Features
 from bayescheck.builders.naive_bayes.priors import Priors
 from bayescheck.builders.naive_bayes.target import NaiveBayesTarget
-from bayescheck.builders.response import MOST_CLASSES
 from bayescheck.core.arrays import Json
 from bayescheck.core.model import Model
 from bayescheck.data import Table, TableLike, load_table, parse_formula
 from bayescheck.data.design import FEWEST_IDENTIFIERS
 from bayescheck.errors import InputError, listing
+from bayescheck.families.classes import MOST_CLASSES
 
 MOST_PARAMETERS = 10_000
 

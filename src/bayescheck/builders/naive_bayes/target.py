@@ -17,13 +17,14 @@ from bayescheck.builders.naive_bayes.priors import Priors
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.blueprint import Blueprint, JointMode
 from bayescheck.core.capabilities import Simulation
-from bayescheck.core.families import FAMILIES, Family
+from bayescheck.core.family import Family
 from bayescheck.core.layout import Layout
 from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.predictive import Latent
 from bayescheck.core.target import Description, Node
 from bayescheck.data import Table
 from bayescheck.errors import Unavailable
+from bayescheck.families import FAMILIES
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -75,7 +75,7 @@ def fast_blueprint(linear: Linear, pilot: Pilot) -> Blueprint:
         for_leapfrog={"rounding": np.array(min(WIDEST_ROUNDING, ROUNDING / max(latent, 1) ** 0.5))},
         conditional=latent * collapses,
         scatter=None if one_mode else partial(_scatter, linear, arrays, start),
-        target_accept=0.9 if uneven and len(pilot.free) > len(family.auxiliary) else 0.8,
+        target_accept=0.9 if uneven and len(pilot.free) > len(family.parameter_names) else 0.8,
     )
 
 

@@ -161,7 +161,7 @@ def _choose_tie(common: Prior | None, shrinkage: Shrinkage, response: Response) 
         return None
     if shrinkage.penalty is None:
         return "scale"
-    if "sigma" not in response.family.auxiliary:
+    if "sigma" not in response.family.parameter_names:
         return None
     return "sigma" if shrinkage.distribution == "Normal" else "variance"
 
@@ -212,7 +212,7 @@ def _horseshoe(
     width = share / (1 - share) / sqrt(scales.rows)
     if "scale" in stated:
         scale = Parameter("scale", require_support("scale", stated["scale"], 0))
-    elif "sigma" in response.family.auxiliary:
+    elif "sigma" in response.family.parameter_names:
         scale = Parameter(RELATIVE_SCALE, make_prior("HalfCauchy", width))
     else:
         scale = Parameter("scale", make_prior("HalfCauchy", width * scales.noise))

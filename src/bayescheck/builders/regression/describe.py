@@ -105,7 +105,7 @@ def _graph(linear: Linear) -> tuple[Node, ...]:
     ]
     if design.input_columns:
         linear_part.append(Node("X", role="input"))
-    auxiliary = [name for name in linear.response.family.auxiliary if name in free]
+    auxiliary = [name for name in linear.response.family.parameter_names if name in free]
     parents = (*(node.name for node in linear_part), *auxiliary)
     taken = {node.name for node in (*nodes, *linear_part)}
     outcome = design.outcome_name

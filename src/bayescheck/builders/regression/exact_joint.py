@@ -39,12 +39,13 @@ def joint_posterior(linear: Linear) -> ExactPosterior:
         is_proper=not any(parameter.prior.is_flat for parameter in free),
         reported=(matrix.toarray(), shift),
         auxiliary=[
-            s.name for s in prior.free_scalars if s.name in linear.response.family.auxiliary
+            s.name for s in prior.free_scalars if s.name in linear.response.family.parameter_names
         ],
         latent=joint.latent,
         rows=rows_in_memory(linear),
         log_likelihoods=joint.log_likelihoods,
         has_classes=linear.has_classes,
+        noise=linear.response.family.noise,
     )
     budget = BUDGET // (len(linear.fixed_part.y) * linear.width)
     require_budget(len(free), budget)
@@ -102,7 +103,7 @@ class _Joint:
         return columns @ weights.reshape(len(weights), -1, self.linear.width) + known[:, None]
 
     def _auxiliary(self, scalars: Mapping[str, Any]) -> dict[str, Array]:
-        names = self.linear.response.family.auxiliary
+        names = self.linear.response.family.parameter_names
         return {name: np.reshape(scalars[name], (-1, 1)) for name in names}
 
     def log_density(self, points: Array) -> Array:
@@ -178,13 +179,7 @@ class _Joint:
     def _working_outcome(self) -> Array:
         """The outcome on the scale of η, roughly, less the known part."""
         data = self.linear.fixed_part
-        if data.family.link == "logit":
-            return (
-                np.log((data.y + 0.5) / (data.given.get("trials", 1) - data.y + 0.5)) - data.offset
-            )
-        if data.family.link == "log":
-            return np.log(data.y + 0.5) - data.offset
-        return data.y - data.offset
+        return data.family.linearised(data.y, **data.given) - data.offset
 
     def _least_squares(self, pinned: Array, rows: Array | slice = slice(None)) -> Array:
         """`pinned`, with its NaNs fitted to the rows."""
@@ -203,7 +198,8 @@ class _Joint:
         linear, data = self.linear, self.linear.fixed_part
         residuals = self._working_outcome - data.design @ weights[:: linear.width]
         spread = sigma or np.sqrt(data.repeats @ residuals**2 / linear.count) or linear.prior.unit
-        guesses = {"sigma": spread, "scale": linear.prior.unit, "nu": 5.0, "dispersion": 2.0}
+        guesses = {own.name: own.guess for own in linear.response.family.parameters}
+        guesses |= {"sigma": spread, "scale": linear.prior.unit, "nu": 5.0, "dispersion": 2.0}
         return np.array(
             [
                 *map(Parameter.start, self.weights, weights),
@@ -221,7 +217,7 @@ class _Joint:
         near = np.quantile(np.abs(outcome[:: len(outcome) // 500 + 1] - etas), 0.25, axis=1)
         near = np.maximum(near, 1e-6 * self.linear.prior.unit)
         candidates = np.array(list(map(self._start, fits, near)))
-        sigmas = np.broadcast_to(self._values(candidates)[1]["sigma"], len(fits))
+        sigmas = np.broadcast_to(self._values(candidates)[1].get("sigma", 1.0), len(fits))
         order = np.argsort(-self.log_density(candidates))
         chosen: list[Array] = []
         while len(order) and len(chosen) < SUBSETS_CLIMBED:

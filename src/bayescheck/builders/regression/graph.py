@@ -13,7 +13,7 @@ from bayescheck.builders.regression.ties import Tie, multiplier
 from bayescheck.builders.tape import Form, Tape
 from bayescheck.core.arrays import Tensor
 from bayescheck.core.distributions import DISTRIBUTIONS
-from bayescheck.core.families import FAMILIES
+from bayescheck.families import FAMILIES
 
 type Role = Literal["main", "joint", "apart"]
 """How a grouping factor's effects are conditioned.
@@ -105,7 +105,7 @@ def _observe(
     scalars: Mapping[str, Tensor],
 ) -> None:
     data, family = tape.data, FAMILIES[structure.family]
-    classes = family.support == "classes"
+    classes = family.has_classes
 
     def by_class(vector: Tensor) -> Tensor:
         return vector.reshape((-1, data["width"])) if classes else vector
@@ -121,7 +121,7 @@ def _observe(
     if structure.compressed:
         tape.observe_residuals(data["y"] - eta, scalars["sigma"])
     else:
-        tape.observe(family.name, eta, {name: scalars[name] for name in family.auxiliary})
+        tape.observe(family.name, eta, {name: scalars[name] for name in family.parameter_names})
 
 
 def _change_variables(

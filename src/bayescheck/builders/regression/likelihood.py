@@ -26,18 +26,18 @@ def maximum_likelihood(linear: Linear) -> tuple[float, int]:
     lengths = np.linalg.norm(data.design, axis=0)
     columns = data.design[:, lengths > 0] / lengths[lengths > 0]
     data = replace(data, design=linalg.orth(columns) if columns.size else columns)
-    own = [scalar for scalar in linear.prior.scalars if scalar.name in family.auxiliary]
+    own = [scalar for scalar in linear.prior.scalars if scalar.name in family.parameter_names]
     fixed = {scalar.name: scalar.fixed_value for scalar in own if scalar.is_fixed}
     free = [scalar.name for scalar in own if not scalar.is_fixed]
     weights, guesses = np.zeros(data.design.shape[1] * linear.width), {"nu": 8.0}
     count = len(weights) + len(free)
-    if family.support == "real":
+    if family.noise:
         weights, guesses["sigma"] = _least_loss(data, linear.count)
         if "sigma" in free and guesses["sigma"] <= PERFECT_FIT * np.abs(data.y).max():
             raise Unavailable(UNBOUNDED)
         if family.name in ("normal", "laplace"):
             return data.log_likelihood(weights, {"sigma": guesses["sigma"]} | fixed), count
-    elif family.link == "log":
+    elif family.link.name == "log":
         weights = data.design.T @ (np.log(data.y + 0.5) - data.offset)
     return _climb(data, weights, fixed, {name: guesses.get(name, 1.0) for name in free}), count
 

@@ -20,10 +20,10 @@ from bayescheck.builders.regression.propriety import require_proper
 from bayescheck.builders.regression.target import RegressionTarget
 from bayescheck.builders.response import FormulaModel, Response, find_classes
 from bayescheck.core.arrays import Array, Json
-from bayescheck.core.families import FAMILIES
 from bayescheck.core.priors import HORSESHOE
 from bayescheck.data import Design, Table, TableLike, parse_formula, stream_regression
 from bayescheck.errors import InputError
+from bayescheck.families import FAMILIES
 
 
 class _LinearModel(FormulaModel):
@@ -120,7 +120,7 @@ def _measure(
     rows, count = table.frame, table.rows.used
     if factor is None:
         factor = np.column_stack([np.ones(count), predictors, y - response.offsets(rows)])
-    linked = response.family.link != "identity"
+    linked = response.family.link.name != "identity"
     columns = centre_columns(design, factor[:, :-1], rows, linked=linked)
     if shrinks and len(columns.anchors) == len(design.labels):
         # With nothing else in the formula, the levels themselves are what is to be shrunk.

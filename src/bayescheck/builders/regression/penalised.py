@@ -113,5 +113,5 @@ class _Joint:
     def _objective(self, free: Array) -> Penalised:
         scalars = self.prior.scalar_values(free)
         scales = self.widths * np.where(self.tied, multiplier(self.prior.tie, scalars), 1)
-        auxiliary = {name: scalars[name] for name in self.data.family.auxiliary}
+        auxiliary = {name: scalars[name] for name in self.data.family.parameter_names}
         return Penalised(self.data, auxiliary, self.laplace / scales, self.normal / scales**2)

@@ -50,7 +50,9 @@ def penalty_range(linear: Linear) -> tuple[float, float]:
     likelihood, prior = linear.fixed_part, linear.prior
     shrunk = np.repeat(prior.free > 0, linear.width)
     # λ is stated for sigma = 1. A large nu or dispersion gives the plain loss.
-    auxiliary = {name: 1.0 if name == "sigma" else 30.0 for name in likelihood.family.auxiliary}
+    auxiliary = {
+        name: 1.0 if name == "sigma" else 30.0 for name in likelihood.family.parameter_names
+    }
     nothing = np.zeros(len(shrunk))
     empty = Penalised(likelihood, auxiliary, np.where(shrunk, 1e30, 0.0), nothing)
     slopes, roots, by_row = empty.derivatives(empty.maximum(nothing))

@@ -8,8 +8,8 @@ from scipy import optimize
 from bayescheck.builders.latent import Expansion
 from bayescheck.builders.regression.linear import Linear
 from bayescheck.core.arrays import Array
-from bayescheck.core.families import FAMILIES
 from bayescheck.core.priors import Parameter
+from bayescheck.families import FAMILIES
 
 EVALUATIONS_PER_SCALAR = 12
 NORMAL_MAD = 0.6745
@@ -24,12 +24,14 @@ class Pilot:
 
 
 def has_learned_scale(linear: Linear) -> bool:
-    return any(s.name not in linear.response.family.auxiliary for s in linear.prior.free_scalars)
+    return any(
+        s.name not in linear.response.family.parameter_names for s in linear.prior.free_scalars
+    )
 
 
 def expand_at(linear: Linear, free: Array, start: Array | None, tolerance: float = 1e-3) -> Pilot:
     scalars = linear.prior.scalar_values(free)
-    auxiliary = {name: scalars[name] for name in linear.response.family.auxiliary}
+    auxiliary = {name: scalars[name] for name in linear.response.family.parameter_names}
     expansion = linear.likelihood.expand(*linear.latent_prior(scalars), auxiliary, start, tolerance)
     return Pilot(free, scalars, expansion)
 
@@ -44,7 +46,7 @@ def fit_pilot(linear: Linear) -> Pilot:
     family, free_scalars = linear.response.family, linear.prior.free_scalars
     free = np.array([scalar.start(_guess(linear, scalar)) for scalar in free_scalars])
     start = None
-    if family.support == "real" and family.name != "normal":
+    if family.noise and family.name != "normal":
         # Heavy tails pull too weakly to cross a long distance, so least squares goes first.
         scalars = linear.prior.scalar_values(free)
         squares = replace(linear.likelihood, family=FAMILIES["normal"])

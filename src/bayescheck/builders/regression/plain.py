@@ -72,9 +72,9 @@ def plain_model(linear: Linear) -> "pm.Model":
 
         if response.offset:
             eta = eta + response.offsets(rows)
-        auxiliary = {name: scalars[name] for name in response.family.auxiliary}
-        name, keywords = response.family.pymc(pt, eta, **auxiliary, **response.given(rows))
-        getattr(pm, name)("y", **keywords, observed=linear.y)
+        auxiliary = {name: scalars[name] for name in response.family.parameter_names}
+        outcome = response.family.pymc(eta, **auxiliary, **response.given(rows))
+        model.register_rv(outcome, "y", observed=linear.y)
     return model
 
 

@@ -27,7 +27,7 @@ def require_proper(linear: Linear) -> None:
                 f"With flat priors the posterior is improper: the table cannot tell apart the "
                 f"effects of {listing(names[tangled])}. Remove a term, or use proper priors."
             )
-        if linear.response.family.support != "real":
+        if linear.response.family.noise is None:
             signed = [prior.columns[column].name == "HalfFlat" for column in prior.free[flat]]
             if len(unbounded := _separating(linear, columns, np.array(signed))):
                 raise InputError(
@@ -53,14 +53,14 @@ def _dependent(columns: Array) -> Array:
 def _separating(linear: Linear, columns: Array, positive: Array) -> Array:
     """The columns of a direction along which the likelihood never falls, by linear programming."""
     likelihood, width = linear.fixed_part, linear.width
-    y, support = likelihood.y, likelihood.family.support
-    if support == "classes":
+    y, family = likelihood.y, likelihood.family
+    if family.has_classes:
         # Each row's own class must gain on every other.
         own = np.eye(width + 1)[y.astype(int), None, 1:] - np.eye(width + 1)[:, 1:]
         gains = np.einsum("ij,ikc->ikjc", columns, own).reshape(len(y) * (width + 1), -1)
     else:
-        trials = np.inf if support == "count" else likelihood.given.get("trials", 1)
-        gains = np.vstack([columns[y > 0], -columns[y < trials]])
+        no_fall, no_rise = family.recessions(y, **likelihood.given) or (slice(None),) * 2
+        gains = np.vstack([columns[no_fall], -columns[no_rise]])
     gains = gains / np.abs(gains).max(axis=0)
     bounds = [(0 if signed else -1, 1) for signed in np.repeat(positive, width)]
 

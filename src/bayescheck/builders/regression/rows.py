@@ -51,7 +51,7 @@ def latent_at(
             return array
         return array.reshape(count, linear.width, len(rows)).transpose(0, 2, 1)
 
-    auxiliary = {name: scalars[name][:, None] for name in linear.response.family.auxiliary}
+    auxiliary = {name: scalars[name][:, None] for name in linear.response.family.parameter_names}
     return Latent(
         classes_last(eta),
         None if variance is None else classes_last(variance),

@@ -17,6 +17,7 @@ from bayescheck.builders.regression.linear import Linear
 from bayescheck.builders.regression.penalties import equivalent_penalty
 from bayescheck.builders.regression.pilot import fit_pilot
 from bayescheck.builders.regression.plain import free_variables, plain_model
+from bayescheck.builders.regression.propriety import require_proper
 from bayescheck.builders.regression.rows import latent_at
 from bayescheck.builders.response import FormulaModel, Response
 from bayescheck.builders.response_target import FormulaTarget
@@ -74,6 +75,9 @@ class RegressionTarget(FormulaTarget):
 
     def exact(self) -> ExactPosterior:
         return exact_posterior(self.linear)
+
+    def require_proper(self) -> None:
+        require_proper(self.linear)
 
     def maximum_likelihood(self) -> tuple[float, int]:
         return maximum_likelihood(self.linear)
