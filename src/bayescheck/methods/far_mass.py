@@ -26,6 +26,8 @@ from bayescheck.methods.workspace import Workspace
 LONG_TAILED = 7.0
 """A kurtosis."""
 LINES, MOST_FOLLOWED = 16, 100
+# The same for the coordinates along which the density itself showed a long tail.
+SOUNDED_LINES, MOST_SOUNDED = 4, 2
 # A line's points lie at sinh(u) sds, for u this far apart.
 STEP, POINTS_A_SIDE = 0.7, 19
 WIDTHS = (4.0, 16.0, 64.0)
@@ -88,12 +90,25 @@ class _Audit:
             terms = np.exp(self._log_terms(values, log_weights, slice(None)))
             total, mass = _total_and_share(terms, np.exp(log_weights))
             added, share = np.maximum(added, total), np.where(total > added, mass, share)
-        followed = np.argsort(-self.kurtosis)[:MOST_FOLLOWED]
-        for at in (followed := followed[self.kurtosis[followed] > LONG_TAILED]):
-            along = self._along_lines(at, effort * max(1, LINES // len(followed)))
+        for at, lines in self._lines.items():
+            along = self._along_lines(at, effort * lines)
             added[at], share[at] = max(along, (added[at], share[at]))
         growth = np.sqrt(1 + added)
         return np.where(self._is_certain(growth), 1.0, growth), share
+
+    @cached_property
+    def _lines(self) -> dict[int, int]:
+        """How many follow each quantity with a long tail, in its draws or in its coordinate."""
+        shown = np.argsort(-self.kurtosis)[:MOST_FOLLOWED]
+        shown = shown[self.kurtosis[shown] > LONG_TAILED]
+        lines = {int(at): max(1, LINES // len(shown)) for at in shown}
+        tails = self.workspace.long_tails
+        for coordinate in np.argsort(-tails)[: min(MOST_SOUNDED, np.count_nonzero(tails))]:
+            places = self.points[:, coordinate]
+            closeness = np.abs((places - places.mean()) @ self.values) / self.sd
+            at = int(np.argmax(np.nan_to_num(closeness)))
+            lines[at] = max(lines.get(at, 0), SOUNDED_LINES)
+        return lines
 
     def _is_certain(self, growth: Array | float) -> Array:
         return self.drawn.is_discrete & (self.sd * growth < SURELY_SLIGHT * LEAST_DISCRETE_SD)

@@ -19,12 +19,13 @@ from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.proposal import HEAVY, LIGHT, Proposal
 from bayescheck.methods.quantities import Quantities
 from bayescheck.methods.reporting import estimate_from
+from bayescheck.methods.stretching import MOST_STRETCHED, Stretched
 from bayescheck.methods.terrain import DENSE_LIMIT, Terrain
 from bayescheck.methods.weights import Weights, resampled
 from bayescheck.methods.workspace import Workspace
 
 GOOD_EFFICIENCY = 0.6
-ADAPTATIONS = 2
+ADAPTATIONS, MOST_DOUBTED = 2, 4
 MOST_BATCHES = 6
 # The worst of many moments is known less well than the weights' ESS says, by about this factor.
 MOMENT_SLACK = 2.0
@@ -50,13 +51,17 @@ class _Pool:
     Keeping only the batch with the evenest weights would favour one that missed some of the mass.
     """
 
-    batches: tuple[tuple[Proposal, int], ...]
+    batches: tuple[tuple[Proposal | Stretched, int], ...]
     points: Array
     heights: Array
 
     @classmethod
     def of(
-        cls, evaluate: Evaluate, proposal: Proposal, count: int, rng: np.random.Generator
+        cls,
+        evaluate: Evaluate,
+        proposal: Proposal | Stretched,
+        count: int,
+        rng: np.random.Generator,
     ) -> "_Pool":
         points = proposal.draw(count, rng)
         return cls(((proposal, count),), points, evaluate(points)[0])
@@ -80,9 +85,13 @@ class _Pool:
     def weights(self) -> Weights:
         return Weights.of(self.log_ratios)
 
-    @cached_property
+    @property
     def moment_error(self) -> float:
-        """The largest Monte Carlo error of a coordinate's mean or sd, in sds.
+        return float(self.moment_errors.max())
+
+    @cached_property
+    def moment_errors(self) -> Array:
+        """For each coordinate, the larger Monte Carlo error of its mean and its sd, in sds.
 
         It is √Σ w²z² for a mean, and half of √Σ w²(z² - 1)² for an sd. The weights are the raw
         ones, since smoothing hides the few far draws on which an sd may rest.
@@ -91,7 +100,7 @@ class _Pool:
         squares = np.square(self.points - shares @ self.points)
         squares /= np.maximum(shares @ squares, 1e-300)
         of_means, of_sds = shares**2 @ squares, shares**2 @ np.square(squares - 1) / 4
-        return float(np.sqrt(max(of_means.max(), of_sds.max())))
+        return np.sqrt(np.maximum(of_means, of_sds))
 
 
 class Importance(Method):
@@ -105,7 +114,7 @@ class Importance(Method):
         require_dense(workspace.fast.dimension, self.max_parameters)
         terrain = workspace.terrain
         density = terrain.symmetries.restrict(workspace.fast)
-        sample, proposal = self._adapt(density, terrain, rng)
+        sample, proposal = self._adapt(density, terrain, workspace.long_tails, rng)
         worth = min(sample.weights.ess, MOMENT_SLACK / sample.moment_error**2)
         batches = (0.6 * self.draws / worth - 1) * len(sample.batches)
         # Weights that no affordable number of draws would even out are reported as they are.
@@ -119,7 +128,7 @@ class Importance(Method):
         distinct = self.draws**2 / np.sum(np.bincount(chosen) ** 2.0)
         points = sample.points[rng.permutation(chosen)]
         estimate = estimate_from(workspace, "weighted", points[None], rng)
-        if len(proposal.gaussians) > 1:
+        if len(terrain.basins) > 1:
             both = workspace.fast.values(sample.points, rng), estimate.invariant.draws
             with np.errstate(all="ignore"):
                 proposed, kept = (Quantities.of(workspace.target, own).values for own in both)
@@ -147,15 +156,17 @@ class Importance(Method):
         return replace(estimate, diagnostics=diagnostics, concerns=tuple(concerns))
 
     def _adapt(
-        self, density: Evaluate, terrain: Terrain, rng: np.random.Generator
-    ) -> tuple[_Pool, Proposal]:
+        self, density: Evaluate, terrain: Terrain, tails: Array, rng: np.random.Generator
+    ) -> tuple[_Pool, Proposal | Stretched]:
         """The draws so far and the best proposal. A variational fit is too narrow where the
-        posterior is skewed, so later proposals match its moments.
+        posterior is skewed, so later proposals match its moments, and reach further along the
+        coordinates whose moments are least sure.
         """
         gaussians = tuple(basin.gaussian for basin in terrain.basins)
         # The masses are only ELBOs, so no mode is left with few draws on their word.
         shares = 0.7 * terrain.shares + 0.3 / len(gaussians)
-        pool = best = _Pool.of(density, Proposal(gaussians, shares, LIGHT), self.draws, rng)
+        proposal = Stretched.of(Proposal(gaussians, shares, LIGHT), tails)
+        pool = best = _Pool.of(density, proposal, self.draws, rng)
         for _ in range(ADAPTATIONS):
             even = best.weights.efficiency > GOOD_EFFICIENCY
             if even and pool.moment_error**2 * self.draws < MOMENT_SLACK / GOOD_EFFICIENCY:
@@ -164,7 +175,11 @@ class Importance(Method):
                 break
             if len(gaussians) == 1:
                 gaussians = (Gaussian.of(pool.points, pool.weights.shares),)
-            trial = _Pool.of(density, Proposal(gaussians, shares, HEAVY), self.draws, rng)
+            doubts = pool.moment_errors**4
+            doubts *= doubts >= np.sort(doubts)[-MOST_DOUBTED:][0]
+            wanted = tails + MOST_STRETCHED * doubts / doubts.sum()
+            proposal = Stretched.of(Proposal(gaussians, shares, HEAVY), wanted)
+            trial = _Pool.of(density, proposal, self.draws, rng)
             pool += trial
             if trial.weights.ess < best.weights.ess and not even:
                 break

@@ -18,6 +18,7 @@ from bayescheck.methods.climbing import rewhiten
 from bayescheck.methods.gaussian import Gaussian, matched_draws
 from bayescheck.methods.particles import Path
 from bayescheck.methods.search import survey
+from bayescheck.methods.stretching import long_tails
 from bayescheck.methods.tempering import PARTICLES, RUNS, Tempered, temper
 from bayescheck.methods.terrain import DENSE_LIMIT, Terrain
 
@@ -89,6 +90,14 @@ class Workspace:
     def terrain(self) -> Terrain:
         """Of the fast density."""
         return survey(self.fast, self.fast.blueprint, self.rng("terrain"))
+
+    @cached_property
+    def long_tails(self) -> Array:
+        """Of the main mode, along each of the fast coordinates."""
+        terrain = self.terrain
+        if self.fast.blueprint.scatter is None or not terrain.main.is_dense:
+            return np.zeros(terrain.main.dimension)
+        return long_tails(terrain.symmetries.restrict(self.fast), terrain.main)
 
     @cached_property
     def tempered(self) -> Tempered:
