@@ -18,7 +18,7 @@ NEARLY_EQUAL_WEIGHTS = 0.99
 
 @dataclass(frozen=True)
 class FarMass:
-    """What the density shows beyond the draws, for each reported column."""
+    """What the density shows beyond the draws, for each reported column and probe."""
 
     growth: Array
     """The factor by which it would raise the sd. Infinite where there is no variance."""
@@ -55,7 +55,7 @@ class Estimate:
     """Of a symmetric posterior: `values` under one labelling and sign, on which checks are made."""
     far_mass: FarMass | None = None
     sd_errors: Array | None = None
-    """Each column's, as a fraction, where the method knows them better than its draws show."""
+    """Each reported column's and probe's, as a fraction, where the weights show them better."""
     state: object = None
     """What the method needs to go on from here."""
 

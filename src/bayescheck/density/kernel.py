@@ -18,9 +18,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from pytensor.link.numba.cache import compile_numba_function_src
 
-from bayescheck.core.arrays import Array
+from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.blueprint import Blueprint, Graph
 from bayescheck.density.cache import cache_key
+from bayescheck.density.fingerprint import fingerprint
 from bayescheck.density.native import KERNEL, as_pointer
 from bayescheck.progress import progress
 
@@ -44,22 +45,38 @@ _kernels_by_graph: WeakKeyDictionary[Graph, dict[Signature, Kernel]] = WeakKeyDi
 
 def kernel_for(blueprint: Blueprint) -> Kernel:
     signature = tuple((name, a.dtype.name, a.ndim) for name, a in sorted(blueprint.arrays.items()))
-    lower = partial(_lowered, blueprint.graph, blueprint.structure, signature)
     if blueprint.structure is not None:
+        lower = partial(_lowered, blueprint.graph, blueprint.structure, signature)
         graph_key = cache_key(blueprint.graph, blueprint.structure)
         return _kernel(lambda: lower()[0], cache_key(kernel_for, graph_key, signature))
     kernels = _kernels_by_graph.setdefault(blueprint.graph, {})
     if signature not in kernels:
-        function, facts = lower()
-        key = None if None in facts else cache_key(kernel_for, facts)
-        kernels[signature] = _kernel(lambda: function, key)
+        kernels[signature] = _users_kernel(blueprint.graph, signature)
     return kernels[signature]
+
+
+def _users_kernel(graph: Graph, signature: Signature) -> Kernel:
+    if digest := fingerprint(*_symbolic(graph, None, signature)):
+        return _kernel(lambda: _lowered(graph, None, signature)[0], cache_key(kernel_for, digest))
+    function, facts = _lowered(graph, None, signature)
+    return _kernel(lambda: function, None if None in facts else cache_key(kernel_for, facts))
 
 
 def array_table(arrays: Mapping[str, Array]) -> Array:
     """Each C-contiguous array's address and then its shape, by which a kernel finds its data."""
     entries = [(array.ctypes.data, *array.shape) for _, array in sorted(arrays.items())]
     return np.array([number for entry in entries for number in entry], dtype=np.int64)
+
+
+def _symbolic(
+    graph: Graph, structure: object, signature: Signature
+) -> tuple[list[Tensor], list[Tensor]]:
+    """The point and the data; and the log density and the flattened outputs."""
+    point = pt.dvector("point")
+    data = {name: pt.tensor(dtype=dtype, shape=(None,) * ndim) for name, dtype, ndim in signature}
+    log_density, outputs = graph(structure, point, data)
+    flat = [pt.as_tensor(output).ravel().astype("float64") for output in outputs]
+    return [point, *data.values()], [log_density, *flat]
 
 
 def _lowered(graph: Graph, structure: object, signature: Signature) -> tuple[Any, list[str | None]]:
@@ -69,16 +86,13 @@ def _lowered(graph: Graph, structure: object, signature: Signature) -> tuple[Any
 
     from bayescheck.density.loops import Source
 
-    point = pt.dvector("point")
-    data = {name: pt.tensor(dtype=dtype, shape=(None,) * ndim) for name, dtype, ndim in signature}
-    log_density, outputs = graph(structure, point, data)
-    flat = [pt.as_tensor(output).ravel().astype("float64") for output in outputs]
+    (point, *data), outputs = _symbolic(graph, structure, signature)
     # Stabilising must come before the gradient, but must leave in the views that stop a gradient.
     log_density, *flat = pytensor.graph.rewrite_graph(
-        [log_density, *flat], include=("canonicalize", "stabilize"), exclude=("local_view_op",)
+        outputs, include=("canonicalize", "stabilize"), exclude=("local_view_op",)
     )
     gradient = pt.grad(log_density, point, disconnected_inputs="ignore")
-    whole = pytensor.graph.FunctionGraph([point, *data.values()], [log_density, gradient, *flat])
+    whole = pytensor.graph.FunctionGraph([point, *data], [log_density, gradient, *flat])
     mode = pytensor.compile.get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
     with pytensor.config.change_flags(mode=mode):
         mode.excluding("inplace", "fuse_indexed_into_elemwise").optimizer.rewrite(whole)
