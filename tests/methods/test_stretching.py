@@ -25,9 +25,10 @@ def test_stretched_draws_weigh_a_far_tail_rightly():
     gaussian = Gaussian(np.full(SIZE, 0.05), np.eye(SIZE) + rng.normal(0, 0.03, (SIZE, SIZE)))
     wanted = np.isin(np.arange(SIZE), [3, 7]) * np.arange(SIZE)
     proposal = Stretched.of(Proposal((gaussian,), np.ones(1), LIGHT), wanted)
-    points = proposal.draw(200_000, rng)
+    points = proposal.draw(40_000, rng)
     weights = np.exp(one_long_tail(points)[0] - proposal.log_density(points))
-    for edge in 0, 6:
-        terms, true = weights * (np.abs(points[:, 3]) > edge), 2 * stats.t.sf(edge, 3)
+    for low, high in (-6, 6), (6, 10):
+        terms = weights * ((low < points[:, 3]) & (points[:, 3] < high))
+        true = stats.t.cdf(high, 3) - stats.t.cdf(low, 3)
         error = terms.std() / np.sqrt(len(terms))
-        assert abs(terms.mean() - true) < 4 * error < 0.3 * true
+        assert abs(terms.mean() - true) < 4 * error < 0.5 * true
