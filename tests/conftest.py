@@ -64,15 +64,31 @@ def study_table():
 def interpret():
     """A blueprint as a function from a point to (log density, outputs), without compiling it."""
 
-    def function_of(blueprint):
+    def function_of(blueprint, gradient=False):
         import pytensor
         import pytensor.tensor as pt
 
-        point = pt.dvector("point")
-        data = {name: pt.constant(array) for name, array in blueprint.arrays.items()}
+        from bayescheck.density.solver import solver_table
+
+        point, arrays, held = pt.dvector("point"), dict(blueprint.arrays), None
+        if blueprint.change is not None:
+            arrays["solver"], held = solver_table(blueprint.change)
+        data = {
+            name: pt.tensor(dtype=a.dtype.name, shape=(None,) * a.ndim)
+            for name, a in arrays.items()
+        }
         height, outputs = blueprint.graph(blueprint.structure, point, data)
         joined = pt.concatenate([pt.as_tensor(output).ravel() for output in outputs])
-        mode = pytensor.compile.Mode(linker="py", optimizer=None)
-        return pytensor.function([point], [height, joined], mode=mode, on_unused_input="ignore")
+        mode = pytensor.compile.Mode("py", "None").including("inline_ofg_expansion")
+        wanted = [height, joined, *([pt.grad(height, point)] * gradient)]
+        function = pytensor.function(
+            [point, *data.values()], wanted, mode, on_unused_input="ignore"
+        )
+
+        def at(point, _=held):
+            height, outputs, *slope = function(point, *arrays.values())
+            return height, (blueprint.complete or np.asarray)(outputs[None])[0], *slope
+
+        return at
 
     return function_of

@@ -11,9 +11,9 @@ import pytest
 
 import bayescheck as bc
 from bayescheck import clock
-from bayescheck.builders.gp.marginal import Marginal
-from bayescheck.builders.regression import models
 from bayescheck.errors import OutOfTime
+from bayescheck.models.additive import presets
+from bayescheck.terms.gp.process import Process
 
 HOUR = 3600
 
@@ -73,7 +73,7 @@ def test_ctrl_c_reaches_the_caller_and_ends_work_that_retries_every_error():
 def test_the_limit_stops_a_wide_design_inside_one_long_call(
     step, long_call, monkeypatch, study_table
 ):
-    monkeypatch.setattr(f"{models.__name__}.{step}", long_call)
+    monkeypatch.setattr(f"{presets.__name__}.{step}", long_call)
     fit = bc.fit(bc.Regression("y ~ x"), study_table, time_limit=HOUR)
     assert fit.verdict == "failed"
     assert "time limit while reading the table and preparing" in repr(fit).replace("\n", " ")
@@ -92,7 +92,7 @@ def test_a_comparison_stopped_while_reading_fails_every_method_and_still_reports
 def test_the_limit_stops_a_method_with_many_classes_inside_its_pilot(
     long_call, monkeypatch, study_table
 ):
-    monkeypatch.setattr("bayescheck.builders.latent.LatentGaussian.expand", long_call)
+    monkeypatch.setattr("bayescheck.models.latent.LatentGaussian.expand", long_call)
     model = bc.Regression("grade ~ x", family="categorical")
     fit = bc.fit(model, study_table, "nuts", time_limit=HOUR)
     assert fit.verdict == "failed"
@@ -100,13 +100,13 @@ def test_the_limit_stops_a_method_with_many_classes_inside_its_pilot(
 
 
 def test_a_gps_search_makes_no_further_step_past_the_limit(skip_ahead, monkeypatch):
-    steps, log_likelihood = [], Marginal.log_likelihood
+    steps, log_likelihood = [], Process.log_likelihood
 
     def counted(*arguments):
         steps.append(skip_ahead())
         return log_likelihood(*arguments)
 
-    monkeypatch.setattr(Marginal, "log_likelihood", counted)
+    monkeypatch.setattr(Process, "log_marginal", counted)
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=list("yabc"))
     with clock.until(time.monotonic() + HOUR), pytest.raises(OutOfTime):
         bc.GP("y ~ .").bind(table)

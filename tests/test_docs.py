@@ -3,12 +3,8 @@
 import re
 import shutil
 from pathlib import Path
-from unittest import mock
 
 import pytest
-
-from bayescheck.builders import MODELS
-from bayescheck.builders.gp.kernels import CORRELATIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,10 +20,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
-    # The guide to extending adds rows, which other tests must not see.
-    with mock.patch.dict(CORRELATIONS), mock.patch.dict(MODELS):
-        for example in EXAMPLE.findall(page.read_text()):
-            exec(compile(example, page.name, "exec"), namespace)
+    for example in EXAMPLE.findall(page.read_text()):
+        exec(compile(example, page.name, "exec"), namespace)
     assert "bc" in namespace, "A page's examples go through the public names."
 
 

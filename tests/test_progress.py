@@ -24,7 +24,7 @@ def test_a_step_that_never_advances_is_shown_once_it_is_long(monkeypatch, study_
     monkeypatch.setattr(display, "QUIET_SECONDS", 0.01)
     monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal=False))
     wait = lambda _: screen.written.wait(120)  # noqa: E731
-    monkeypatch.setattr("bayescheck.builders.regression.models.require_proper", wait)
+    monkeypatch.setattr("bayescheck.models.additive.presets.require_proper", wait)
     bc.graph(bc.Regression("y ~ x"), study_table)
     assert screen.getvalue() == "Preparing the model ...\n"
 

@@ -1,10 +1,11 @@
 """Every public name."""
 
 from bayescheck.assess.divergence import kl_normal
-from bayescheck.builders import GP, Coin, Lasso, NaiveBayes, Regression, Ridge
+from bayescheck.core.family import IDENTITY, LOG, LOGIT, FamilyParameter
 from bayescheck.core.priors import Prior, prior_maker
 from bayescheck.core.verdict import Tolerances, Verdict
 from bayescheck.errors import Failed, InputError
+from bayescheck.families import Continuous, Count, LocationScale
 from bayescheck.methods import (
     ADVI,
     MAP,
@@ -17,10 +18,13 @@ from bayescheck.methods import (
     Metropolis,
     PyMCADVI,
 )
+from bayescheck.models import GP, Coin, Lasso, NaiveBayes, Regression, Ridge
 from bayescheck.report.colours import COLOURS
 from bayescheck.report.page import Bullets, Code, Figure, Link, Page, Section, Table
 from bayescheck.report.style import subplots
 from bayescheck.report.writing import write_page
+from bayescheck.terms.basis import Basis
+from bayescheck.terms.coefficients import Penalty
 from bayescheck.workflow.calibration import Calibration, calibrate
 from bayescheck.workflow.choosing import Auto
 from bayescheck.workflow.comparison import Comparison
@@ -43,6 +47,7 @@ HalfStudentT = prior_maker("HalfStudentT")
 Horseshoe = prior_maker("Horseshoe")
 InverseGamma = prior_maker("InverseGamma")
 Laplace = prior_maker("Laplace")
+LKJ = prior_maker("LKJ")
 Logistic = prior_maker("Logistic")
 LogNormal = prior_maker("LogNormal")
 Normal = prior_maker("Normal")
@@ -55,10 +60,15 @@ __all__ = [
     "ADVI",
     "COLOURS",
     "GP",
+    "IDENTITY",
+    "LKJ",
+    "LOG",
+    "LOGIT",
     "MAP",
     "NUTS",
     "SMC",
     "Auto",
+    "Basis",
     "Beta",
     "Bullets",
     "Calibration",
@@ -66,9 +76,12 @@ __all__ = [
     "Code",
     "Coin",
     "Comparison",
+    "Continuous",
+    "Count",
     "Exact",
     "Exponential",
     "Failed",
+    "FamilyParameter",
     "Figure",
     "Fit",
     "Flat",
@@ -86,12 +99,14 @@ __all__ = [
     "LaplaceApproximation",
     "Lasso",
     "Link",
+    "LocationScale",
     "LogNormal",
     "Logistic",
     "Metropolis",
     "NaiveBayes",
     "Normal",
     "Page",
+    "Penalty",
     "Prior",
     "PyMCADVI",
     "Ranking",

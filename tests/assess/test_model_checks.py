@@ -171,8 +171,8 @@ def test_collinear_columns_do_not_hide_the_priors_share():
     fit = exact("y ~ x0 + x1 + x2", table.assign(y=table["x0"] + rng.normal(size=100)))
     (note,) = fit.notes
     assert "sets the answer for coef[x" in note and "collinear" in note
-    design = fit.target.linear.fixed_part.design[:, 1:]
-    precision = np.diag(fit.target.linear.prior.normal_stand_in[1][1:])
+    design = fit.target.additive.likelihood.design[:, 1:]
+    precision = np.diag(fit.target.additive.linear.stand_in[1][1:])
     covariance = np.linalg.inv(design.T @ design + precision)
     expected = np.diag(covariance @ precision @ covariance) / np.diag(covariance)
     # The other direction's χ² is noise of sd 1, and the draws' variance errs by as much.

@@ -7,9 +7,9 @@ from pymc.distributions.transforms import _default_transform
 from pytensor.compile import Mode
 
 import bayescheck as bc
-from bayescheck.builders.tape import pymc_keywords
 from bayescheck.core.distributions import DISTRIBUTIONS
 from bayescheck.core.priors import as_prior
+from bayescheck.terms.writer import prior_form
 
 INTERPRETED = Mode(linker="py", optimizer=None)
 EXAMPLES = [
@@ -42,7 +42,9 @@ def test_every_distribution_has_an_example_and_a_public_name():
 @pytest.mark.parametrize("text", EXAMPLES)
 def test_scipy_and_pymc_agree_on_density_and_transform(text):
     prior, free = as_prior(text), np.array([-1.3, 0.2, 0.9])
-    variable = getattr(pm, prior.name).dist(**pymc_keywords(prior))
+    variable = getattr(pm, prior.name).dist(
+        **{key: prior.parameters[key] for key in prior_form(prior).keys}
+    )
     values = prior.constrain(free)
     expected = pm.logp(variable, values).eval(mode=INTERPRETED)
     np.testing.assert_allclose(prior.log_density(values), expected, rtol=1e-7)

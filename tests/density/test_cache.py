@@ -17,7 +17,7 @@ import bayescheck as bc
 from bayescheck import clock
 from bayescheck.cache_location import ensure_writable_cache
 from bayescheck.core.blueprint import Blueprint
-from bayescheck.density import Density
+from bayescheck.density.density import Density
 
 SCRIPT = """
 import sys

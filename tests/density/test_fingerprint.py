@@ -5,7 +5,8 @@ import pytensor.tensor as pt
 from pytensor.tensor.extra_ops import CumOp
 
 from bayescheck.core.blueprint import Blueprint
-from bayescheck.density import Density, fingerprint, kernel
+from bayescheck.density import fingerprint, kernel
+from bayescheck.density.density import Density
 
 
 def digest(function):

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
-from bayescheck.builders.coin import Coin
+from bayescheck.models.coin import Coin
 
 
 def test_worked_example():

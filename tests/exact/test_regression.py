@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
-from bayescheck.builders.regression import Lasso, Regression, Ridge
 from bayescheck.errors import Unavailable
+from bayescheck.models import Lasso, Regression, Ridge
 
 LEVELS = np.array([0.025, 0.5, 0.975])
 ABC = "y ~ a + b + c"

@@ -5,8 +5,8 @@ import pytensor
 import pytest
 
 import bayescheck as bc
-from bayescheck.builders import MODELS
 from bayescheck.families import FAMILIES
+from bayescheck.models import MODELS
 from bayescheck.workflow.choosing import KNOWN
 
 CASES = {

@@ -8,7 +8,7 @@ import pandas as pd
 
 import bayescheck as bc
 from bayescheck.cores import one_core
-from bayescheck.density import Density
+from bayescheck.density.density import Density
 
 LASSO = bc.Lasso("y ~ 0 + .", priors={"coef": "Laplace(0, 0.3)", "sigma": 1})
 

@@ -7,13 +7,13 @@ from scipy import special, stats
 from sklearn import linear_model
 
 import bayescheck as bc
-from bayescheck.builders.regression import modes
+from bayescheck.models.additive import densities
 
 
 @pytest.fixture(autouse=True)
 def no_dense_work(monkeypatch):
     """A pilot fit factorises a matrix over all the columns, which is what took a minute."""
-    monkeypatch.setattr(modes, "fit_pilot", lambda *_: pytest.fail("it fitted a pilot"))
+    monkeypatch.setattr(densities, "fit_pilot", lambda *_: pytest.fail("it fitted a pilot"))
 
 
 def wide(rows, columns, shared=0.0):

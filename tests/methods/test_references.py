@@ -34,7 +34,8 @@ def test_regressions(name, references):
     summary = advi.summary().loc[expected.index]
     assert (np.abs(summary["mean"] - expected["mean"]) < 0.1 * expected["sd"]).all()
     # The best mean-field variances are 1/Λᵢᵢ, and the priors here add next to nothing to Λ.
-    predictors = model.bind().linear.predictors
+    target = model.bind()
+    predictors = target.designs[""].matrix(target.table.frame)
     lengths = np.linalg.norm(np.column_stack([np.ones(len(predictors)), predictors]), axis=0)
     optimum = expected.loc["sigma", "mean"] / lengths
     np.testing.assert_allclose(summary["sd"].drop("sigma"), optimum, rtol=0.05)

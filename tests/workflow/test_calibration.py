@@ -11,11 +11,11 @@ import pandas as pd
 import pytest
 
 import bayescheck as bc
-from bayescheck.builders import user_simulation
 from bayescheck.cli.app import main
 from bayescheck.core.estimate import Estimate
 from bayescheck.cores import available_cores
 from bayescheck.errors import Failed
+from bayescheck.models import user_simulation
 from bayescheck.workflow.calibration_replicates import simulate
 from bayescheck.workflow.targets import make_target
 

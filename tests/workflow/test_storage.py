@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayescheck as bc
-from bayescheck.builders.user import UserTarget
 from bayescheck.core.estimate import Estimate
+from bayescheck.models.user import UserTarget
 from bayescheck.workflow import storage
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1.nc"

@@ -45,8 +45,12 @@ class Blueprint:
     """How many last coordinates are exactly standard normal and independent of the rest."""
     target_accept: float = 0.8
     """The acceptance rate at which NUTS should first try this geometry."""
-    without_rows: Mapping[str, Array] = field(default_factory=dict)
-    """Cheap stand-ins for the arrays that only the likelihood reads, used to get outputs alone."""
+    sources: tuple[object, ...] = ()
+    """The code that writes the graph, if that is more than `graph` and what its module imports."""
+    change: Any = None
+    """The plan of a change of variables, which the graph finds under "solver"."""
+    complete: Callable[[Array], Array] | None = None
+    """What makes the outputs, where the graph gives only what they are made from."""
     for_leapfrog: Mapping[str, Array] = field(default_factory=dict)
     """Stand-ins for NUTS alone, which may change the gradient but never the density."""
     simplexes: tuple[Array, ...] = ()
@@ -59,7 +63,7 @@ class Blueprint:
     @property
     def data_size(self) -> int:
         """A measure of what a gradient costs that, unlike a clock, is the same on every run."""
-        return sum(np.size(array) for array in self.arrays.values())
+        return sum(map(np.size, self.arrays.values())) + (self.change.size if self.change else 0)
 
     @property
     def is_arbitrary(self) -> bool:

@@ -24,6 +24,8 @@ class Distribution:
         default_factory=dict
     )
     """PyMC's other parameterisations, each converted to the first."""
+    log_concave: bool = False
+    """Whatever its parameters."""
     folded: bool = False
     """Whether this is the positive half of the SciPy distribution, which has no half form."""
 
@@ -50,14 +52,15 @@ _BY_TAU: Mapping[Any, Any] = {("tau",): lambda tau: {"sigma": tau**-0.5}}
 _BY_LAM: Mapping[Any, Any] = {("lam",): lambda lam: {"sigma": lam**-0.5}}
 
 DISTRIBUTIONS: dict[str, Distribution] = {
-    "Flat": Distribution({}, None),
-    "HalfFlat": Distribution({}, None, _positive),
+    "Flat": Distribution({}, None, log_concave=True),
+    "HalfFlat": Distribution({}, None, _positive, log_concave=True),
     "Normal": Distribution(
         {"mu": 0.0, "sigma": 1.0},
         lambda mu, sigma: ("norm", {"loc": mu, "scale": sigma}),
         positive=("sigma",),
         width="sigma",
         alternatives=_BY_TAU,
+        log_concave=True,
     ),
     "Laplace": Distribution(
         {"mu": None, "b": None},
@@ -65,6 +68,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         lambda mu, b: ("laplace_asymmetric", {"kappa": 1.0, "loc": mu, "scale": b}),
         positive=("b",),
         width="b",
+        log_concave=True,
     ),
     "StudentT": Distribution(
         {"nu": None, "mu": 0.0, "sigma": 1.0},
@@ -84,6 +88,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         lambda mu, s: ("logistic", {"loc": mu, "scale": s}),
         positive=("s",),
         width="s",
+        log_concave=True,
     ),
     "HalfNormal": Distribution(
         {"sigma": 1.0},
@@ -91,6 +96,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         _positive,
         positive=("sigma",),
         alternatives=_BY_TAU,
+        log_concave=True,
     ),
     "HalfStudentT": Distribution(
         {"nu": None, "sigma": 1.0},
@@ -109,6 +115,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         _positive,
         positive=("lam",),
         alternatives={("scale",): lambda scale: {"lam": 1 / scale}},
+        log_concave=True,
     ),
     "Gamma": Distribution(
         {"alpha": None, "beta": None},

@@ -42,6 +42,8 @@ class FamilyParameter:
     """A value at which the family is its plain limit."""
     power: float = 1.0
     """The power of it in which the noise is nearly linear, so that like draws can be averaged."""
+    labels: tuple[str, ...] = ()
+    """Those of its entries, if it is a vector. Each has the prior."""
 
 
 class Family(ABC):

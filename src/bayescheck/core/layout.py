@@ -103,3 +103,8 @@ class Layout:
         """The inverse of `unpack` for `count` draws. Arrays outside the layout are left out."""
         columns = [np.reshape(arrays[v.name], (count, v.size)) for v in self.variables]
         return np.concatenate([np.empty((count, 0)), *columns], axis=1)
+
+
+def evenly(total: int, most: int) -> Array:
+    """At most `most` positions below `total`, spread evenly, the ends included."""
+    return np.unique(np.linspace(0, total - 1, min(total, most)).round().astype(int))

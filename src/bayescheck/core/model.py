@@ -14,6 +14,7 @@ from pydantic import Field, field_validator, model_validator
 
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.family import Family
+from bayescheck.core.layout import evenly
 from bayescheck.core.options import Options
 from bayescheck.core.predictive import Latent, Predictive
 from bayescheck.core.priors import Prior, as_prior
@@ -50,6 +51,11 @@ class Model(Options, ABC):
     @abstractmethod
     def restore(self, state: Json, table: Table) -> "DeclaredTarget":
         """The target whose `state()` and table these were. Nothing is settled anew."""
+
+    @property
+    def has_own_code(self) -> bool:
+        """Whether it holds a class or a function of the user's, which no file can."""
+        return not type(self).__module__.startswith("bayescheck.")
 
     def to_pymc(self, data: TableLike | None = None) -> "pm.Model":
         """The plain PyMC model."""
@@ -138,7 +144,10 @@ def _plain(value: object) -> object:
         return value.text()
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    is_plain = value is None or isinstance(value, str | int | float | list)
+    return value if is_plain else getattr(value, "__name__", type(value).__name__)
 
 
 class DeclaredTarget(Target):
@@ -231,7 +240,7 @@ class DeclaredTarget(Target):
         frame = self.table.frame
         if not self.inputs:
             return {}
-        positions = np.unique(np.linspace(0, len(frame) - 1, PROBED_ROWS).astype(int))
+        positions = evenly(len(frame), PROBED_ROWS)
         rows = frame.iloc[positions]
         eta = self.latent(values, rows).mean.reshape(len(values), len(rows), -1)
         classes = (

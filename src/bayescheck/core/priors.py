@@ -18,7 +18,10 @@ LONGEST_PRIOR = 300
 FIXED = "Fixed"
 # Not a distribution of one number: regression expands it into a scale for each coefficient.
 HORSESHOE = "Horseshoe"
+# Of a matrix of correlations.
+LKJ = "LKJ"
 _ROWS = DISTRIBUTIONS | {
+    LKJ: Distribution({"eta": 1.0}, None, lambda eta: (-1.0, 1.0), positive=("eta",)),
     FIXED: Distribution({"value": None}, None, lambda value: (value, value)),
     HORSESHOE: Distribution(
         {"nonzero": 0.2, "slab": 2.0, "slab_nu": 4.0}, None, positive=("nonzero", "slab", "slab_nu")
@@ -118,7 +121,7 @@ class Prior:
 def make_prior(name: str, /, *positional: float, **keywords: float) -> Prior:
     """Bind arguments as PyMC would, and refuse an impossible prior."""
     if name not in _ROWS:
-        raise unknown("distribution", name, [*DISTRIBUTIONS, HORSESHOE])
+        raise unknown("distribution", name, [*DISTRIBUTIONS, HORSESHOE, LKJ])
     row = _ROWS[name]
     if len(positional) > len(row.parameters):
         takes = listing(row.parameters) or "no parameter"
@@ -238,6 +241,14 @@ class Parameter:
     name: str
     prior: Prior
     squared: bool = False
+
+    def to_json(self) -> list[Any]:
+        return [self.name, self.prior.text(), self.squared]
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> "Parameter":
+        name, text, squared = stored
+        return cls(name, as_prior(text), bool(squared))
 
     @property
     def stated_name(self) -> str:

@@ -61,7 +61,8 @@ class Result:
         if not isinstance(self.target, DeclaredTarget):
             raise InputError(
                 "This needs a declared model. For your own PyMC model, pass `fit.idata` to PyMC "
-                "or ArviZ, as in pm.sample_posterior_predictive."
+                "or ArviZ, as in pm.sample_posterior_predictive. A saved fit with your own family "
+                "or term needs bc.load(path, model)."
             )
         return self.target
 

@@ -102,6 +102,22 @@ class Coding:
         reduced = (self.factors[factor] for block in self.blocks for factor, less in block if less)
         return {f.expression.label: f.levels[0] for f in reduced if f.levels is not None}
 
+    def emptied(self) -> "Coding":
+        """With no column."""
+        return Coding(self.factors, (), (), ())
+
+    @property
+    def input_columns(self) -> tuple[str, ...]:
+        used = (name for block in self.blocks for factor, _ in block for name in factor.columns)
+        return tuple(dict.fromkeys(used))
+
+    def matrix(self, frame: pd.DataFrame, *, with_ones: bool = False) -> np.ndarray:
+        """A column for each label, column-major. A missing input gives NaN in its row."""
+        out = allocate(len(frame), len(self.labels), spare=with_ones)
+        out[:, : int(with_ones)] = 1
+        self.fill(out[:, int(with_ones) :], frame)
+        return out
+
     def fill(self, out: np.ndarray, frame: pd.DataFrame) -> None:
         """Write the columns into `out`, which is quickest if it is column-major."""
         used = dict.fromkeys(factor for block in self.blocks for factor, _ in block)
@@ -118,13 +134,13 @@ class Coding:
                 place += 1
 
 
-def allocate(rows: int, columns: int) -> np.ndarray:
+def allocate(rows: int, columns: int, spare: int = 0) -> np.ndarray:
     if rows * columns > limits.DESIGN_CELLS:
         raise InputError(
             f"The design would have {rows:,} rows by {columns:,} columns, and the limit is "
             f"{limits.DESIGN_CELLS:,} cells. Use fewer rows or terms."
         )
-    return np.empty((rows, columns), order="F")
+    return np.empty((rows, columns + spare), order="F")
 
 
 def _full_rank_blocks(

@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayescheck.data.coding import Coding, Factor, allocate, level_codes
+from bayescheck.data.coding import Coding, Factor, level_codes
 from bayescheck.data.expression import Expression
-from bayescheck.data.formula import Formula, parse_formula
+from bayescheck.data.formula import Call, Formula, parse_formula
 from bayescheck.data.labels import as_number
 from bayescheck.data.table import Table
 from bayescheck.data.transforms import State
@@ -27,18 +28,35 @@ class GroupTerm:
     members: tuple[tuple[str, ...], ...] = field(repr=False)
     has_intercept: bool
     slopes: Coding = field(repr=False)
+    correlated: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
+    """The terms, by name, of each set of effects that was written with one bar."""
 
     @property
     def name(self) -> str:
         return ":".join(self.columns)
 
-    @property
+    @cached_property
     def levels(self) -> tuple[str, ...]:
         return tuple(map(":".join, self.members))
 
     @property
     def effects(self) -> tuple[str, ...]:
         return ("1", *self.slopes.labels) if self.has_intercept else self.slopes.labels
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What names each effect's sd."""
+        return tuple(self.name if own == "1" else f"{self.name}:{own}" for own in self.effects)
+
+    @property
+    def blocks(self) -> list[list[int]]:
+        """The effects, in sets that are independent of each other. The intercept's is first."""
+        terms = ("",) * self.has_intercept + self.slopes.term_of
+        blocks: dict[object, list[int]] = {}
+        for at, term in enumerate(terms):
+            owner = next((names for names in self.correlated if term in names), at)
+            blocks.setdefault(owner, []).append(at)
+        return list(blocks.values())
 
     def index(self, frame: pd.DataFrame) -> np.ndarray:
         """Each row's level. Unseen levels count on from len(levels), and a missing one is -1."""
@@ -54,10 +72,15 @@ class GroupTerm:
         return index
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
-        out = allocate(len(frame), len(self.effects))
-        out[:, : int(self.has_intercept)] = 1
-        self.slopes.fill(out[:, int(self.has_intercept) :], frame)
-        return out
+        return self.slopes.matrix(frame, with_ones=self.has_intercept)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A call such as gp(x, z), with the columns of its inputs."""
+
+    call: Call
+    coding: Coding = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -66,6 +89,7 @@ class Design:
     response: Factor = field(repr=False)
     coding: Coding = field(repr=False)
     groups: tuple[GroupTerm, ...]
+    curves: tuple[Curve, ...] = ()
 
     @classmethod
     def fit(cls, formula: Formula, table: Table, categories: Collection[str] = ()) -> "Design":
@@ -106,10 +130,22 @@ class Design:
                 tuple(map(tuple, found)),
                 () in group.terms,
                 Coding.of(group.terms, known),
+                tuple(
+                    tuple(
+                        ":".join(f.label for f in term)
+                        for term in group.terms
+                        if set(term) in map(set, terms)
+                    )
+                    for terms in group.correlated
+                ),
             )
             for group, found in zip(formula.groups, members, strict=True)
         )
-        return cls(formula, response, Coding.of(formula.terms, known), groups)
+        curves = tuple(
+            Curve(call, Coding.of([(), *((factor,) for factor in call.inputs)], known))
+            for call in formula.calls
+        )
+        return cls(formula, response, Coding.of(formula.terms, known), groups, curves)
 
     @property
     def has_intercept(self) -> bool:
@@ -132,10 +168,7 @@ class Design:
         return self.formula.input_columns
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
-        """A column for each label, column-major. A missing input gives NaN in its row."""
-        out = allocate(len(frame), len(self.labels))
-        self.coding.fill(out, frame)
-        return out
+        return self.coding.matrix(frame)
 
     def outcome(self, frame: pd.DataFrame) -> pd.Series:
         if self.response.levels is not None:

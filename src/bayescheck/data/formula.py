@@ -4,7 +4,8 @@
     product = cross {("*" | "/") cross}
     cross   = power {":" power}
     power   = atom [("**" | "^") number]
-    atom    = column | call | "{" arithmetic "}" | "0" | "1" | "." | "(" sum ["|" product] ")"
+    atom    = column | call | "{" arithmetic "}" | "0" | "1" | "." | "(" sum [bars product] ")"
+    bars    = "|" | "||"
 
 formulaic's parser has no group terms and no bound on what `**` expands to, so this one is ours.
 The tests hold the two to the same terms.
@@ -22,6 +23,7 @@ from bayescheck.errors import InputError, unknown
 # A product of factors. The empty product is the intercept.
 type Term = tuple[Expression, ...]
 
+CALLS = ("gp",)
 _DOT = Expression(0.0, ".", ())
 # Products tried while expanding. Powers meet each term several times, hence the margin.
 _MOST_PRODUCTS = 40 * limits.DESIGN_COLUMNS
@@ -33,6 +35,26 @@ class Grouping:
 
     columns: tuple[str, ...]
     terms: tuple[Term, ...]
+    correlated: tuple[tuple[Term, ...], ...] = ()
+    """The terms of each bracket with one bar, whose effects are correlated."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A term with a prior of its own, such as gp(x, z, kernel='matern52')."""
+
+    name: str
+    inputs: tuple[Expression, ...]
+    options: tuple[tuple[str, str | float | Expression], ...] = ()
+
+    @property
+    def label(self) -> str:
+        columns = (f"{key}={v.label}" for key, v in self.options if isinstance(v, Expression))
+        return f"{self.name}({', '.join([*(factor.label for factor in self.inputs), *columns])})"
+
+    @property
+    def factors(self) -> tuple[Expression, ...]:
+        return *self.inputs, *(value for _, value in self.options if isinstance(value, Expression))
 
 
 @dataclass(frozen=True)
@@ -44,6 +66,7 @@ class Formula:
     # Every column named, even in a term that is then removed, so that a typo there is caught.
     mentioned: tuple[str, ...] = field(repr=False)
     dots: tuple[int, ...] = field(repr=False)
+    calls: tuple[Call, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         return self.text
@@ -52,7 +75,14 @@ class Formula:
     def factors(self) -> tuple[Expression, ...]:
         """The distinct factors on the right side."""
         terms = [*self.terms, *(term for group in self.groups for term in group.terms)]
+        terms += [call.factors for call in self.calls]
         return tuple(dict.fromkeys(factor for term in terms for factor in term))
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """The text on the left of the ~, and on its right."""
+        tilde = next(token for token in tokenize(self.text) if token.text == "~")
+        return self.text[: tilde.start].strip(), self.text[tilde.end :].strip()
 
     @property
     def grouping_columns(self) -> tuple[str, ...]:
@@ -80,10 +110,11 @@ class Formula:
         return tuple(dict.fromkeys(self.outcome.columns + self.expand_dot(available).input_columns))
 
     def expand_dot(self, available: Sequence[str]) -> "Formula":
-        """With `.` written out as every column but the outcome and the grouping columns."""
+        """With `.` written out as every column but the outcome, and those of groups and calls."""
         if not self.dots:
             return self
         taken = {*self.outcome.columns, *self.grouping_columns}
+        taken.update(name for call in self.calls for f in call.factors for name in f.columns)
         rest = " + ".join(quote(name) for name in available if name not in taken)
         if not rest:
             raise InputError(
@@ -129,6 +160,7 @@ class _Sum:
     terms: dict[frozenset[Expression], Term] = field(default_factory=dict)
     intercept: bool | None = None
     groups: list[Grouping] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
 
     @classmethod
     def of(cls, terms: Iterable[Term]) -> "_Sum":
@@ -162,7 +194,7 @@ class _Parser:
             return self.refuse("it ends too soon. Look for an open bracket or a missing term.")
         advice = {
             "|": "Put a group term in brackets, as in (1 | site).",
-            "||": "Write group terms with one bar, as in (1 + x | site).",
+            "||": "Put a group term in brackets, as in (1 + x || site).",
         }.get(
             token.text,
             "Join terms with +, put arithmetic inside I(), and put `backticks` around a name "
@@ -194,9 +226,13 @@ class _Parser:
         if any(outcome in term for term in right.terms):
             raise self.refuse(f"the outcome {outcome.label!r} is also a predictor. Remove it.")
         groups = tuple(_merged(right.groups))
-        return Formula(
-            self.text, outcome, right.ordered(), groups, tuple(self.mentioned), tuple(self.dots)
-        )
+        labels = [call.label for call in right.calls]
+        if repeated := [label for label in labels if labels.count(label) > 1]:
+            raise self.refuse(f"{repeated[0]} comes twice. Keep one.")
+        if any(outcome in call.factors for call in right.calls):
+            raise self.refuse(f"the outcome {outcome.label!r} is also a predictor. Remove it.")
+        named = tuple(self.mentioned), tuple(self.dots), tuple(right.calls)
+        return Formula(self.text, outcome, right.ordered(), groups, *named)
 
     def sum(self) -> _Sum:
         total = _Sum()
@@ -206,9 +242,10 @@ class _Parser:
             part = self.product()
             if part.intercept is not None:
                 total.intercept = part.intercept == adds
-            if part.groups and not adds:
-                raise self.refuse("a group term cannot be subtracted.")
+            if (part.groups or part.calls) and not adds:
+                raise self.refuse("a group term or a curve cannot be subtracted.")
             total.groups += part.groups
+            total.calls += part.calls
             for key, term in part.terms.items():
                 if adds:
                     total.terms.setdefault(key, term)
@@ -253,6 +290,8 @@ class _Parser:
         return base
 
     def plain(self, part: _Sum) -> list[Term]:
+        if part.calls:
+            raise self.refuse(f"{part.calls[0].label} can only be added to the other terms.")
         if part.intercept is not None or part.groups:
             raise self.refuse("0, 1 and group terms can only be added. Put arithmetic inside I().")
         return list(part.terms.values())
@@ -272,28 +311,65 @@ class _Parser:
         if self.take("."):
             self.dots.append(self.tokens[self.place - 1].start)
             return _Sum.of([(_DOT,)])
+        if self.opens(CALLS):
+            return _Sum(calls=[self.call()])
         if not self.take("("):
             return _Sum.of([(self.factor(),)])
         self.depth += 1
         if self.depth > limits.NESTING:
             raise self.refuse(f"its brackets nest more than {limits.NESTING} deep.")
         inside = self.sum()
-        if self.take("|"):
-            inside = self.group(inside)
+        if bars := self.take("|", "||"):
+            inside = self.group(inside, is_correlated=bars == "|")
         if not self.take(")"):
             raise self.unexpected()
         self.depth -= 1
         return inside
 
-    def group(self, effects: _Sum) -> _Sum:
+    def group(self, effects: _Sum, *, is_correlated: bool) -> _Sum:
         by = self.plain(self.product())
         bare = all(isinstance(factor.node, str) for term in by for factor in term)
-        if effects.groups or not effects.ordered() or not by or not bare:
+        if effects.groups or effects.calls or not effects.ordered() or not by or not bare:
             raise self.refuse(
                 "a group term has effects, a bar and grouping columns, as in (1 + x | site), "
                 "(1 | site:year) or (1 | school/class)."
             )
-        return _Sum(groups=[Grouping(tuple(f.label for f in t), effects.ordered()) for t in by])
+        terms = effects.ordered()
+        groups = (Grouping(tuple(f.label for f in t), terms, (terms,) * is_correlated) for t in by)
+        return _Sum(groups=list(groups))
+
+    def opens(self, names: Sequence[str]) -> bool:
+        """Whether a call to one of the names comes next."""
+        token, *following = self.tokens[self.place : self.place + 2]
+        return token.kind == "name" and token.text in names and following[0].text == "("
+
+    def call(self) -> Call:
+        name, inputs = self.tokens[self.place].text, []
+        options: dict[str, str | float | Expression] = {}
+        self.place += 2
+        while True:
+            key, *following = self.tokens[self.place : self.place + 2]
+            if key.kind == "name" and following[0].text == "=":
+                self.place += 2
+                if key.text in options:
+                    raise self.refuse(f"{name}() is given {key.text} twice.")
+                options[key.text] = self.option()
+            elif key.text != ")":
+                inputs.append(self.factor())
+            if not self.take(","):
+                break
+        if not self.take(")"):
+            raise self.unexpected()
+        if not inputs:
+            raise self.refuse(f"{name}() needs an input, as in {name}(x).")
+        return Call(name, tuple(dict.fromkeys(inputs)), tuple(options.items()))
+
+    def option(self) -> str | float | Expression:
+        token = self.tokens[self.place]
+        if token.kind not in ("string", "number"):
+            return self.factor()
+        self.place += 1
+        return token.text[1:-1] if token.kind == "string" else float(token.text)
 
     def factor(self) -> Expression:
         token = self.tokens[self.place]
@@ -337,4 +413,5 @@ def _merged(groups: Iterable[Grouping]) -> Iterator[Grouping]:
         by_columns.setdefault(frozenset(group.columns), []).append(group)
     for same in by_columns.values():
         terms = _Sum.of(term for group in same for term in group.terms).terms.values()
-        yield Grouping(same[0].columns, tuple(sorted(terms, key=len)))
+        correlated = tuple(terms for group in same for terms in group.correlated)
+        yield Grouping(same[0].columns, tuple(sorted(terms, key=len)), correlated)

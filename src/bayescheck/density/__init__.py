@@ -1,8 +1,1 @@
-"""A blueprint compiled to machine code, once for every method, data set and process."""
-
-from bayescheck.density.density import Density
-from bayescheck.density.faults import guard_compiling
-
-guard_compiling()
-
-__all__ = ["Density"]
+"""From a PyMC model to machine code, once for every method, data set and process."""

@@ -33,8 +33,19 @@ def _source_digest(path: str) -> str:
     waiting = [path]
     while waiting:
         if (path := waiting.pop()) not in sources:
-            sources[path] = Path(path).read_text(encoding="utf-8")
-            specs = map(find_spec, OWN_IMPORT.findall(sources[path]))
-            waiting += [spec.origin for spec in specs if spec and spec.origin]
-    libraries = [version(name) for name in ("pymc", "pytensor", "numba", "scipy")]
-    return sha256(repr((sorted(sources.values()), libraries)).encode()).hexdigest()
+            sources[path], imported = _read(path)
+            waiting += imported
+    return sha256(repr((sorted(sources.values()), _versions())).encode()).hexdigest()
+
+
+@cache
+def _read(path: str) -> tuple[str, list[str]]:
+    """A file's digest, and the files of ours that it imports."""
+    text = Path(path).read_text(encoding="utf-8")
+    specs = map(find_spec, OWN_IMPORT.findall(text))
+    return sha256(text.encode()).hexdigest(), [s.origin for s in specs if s and s.origin]
+
+
+@cache
+def _versions() -> list[str]:
+    return [version(name) for name in ("pymc", "pytensor", "numba", "scipy")]

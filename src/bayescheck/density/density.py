@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from math import log, pi
 from typing import Any
 
@@ -12,8 +13,12 @@ from bayescheck.clock import check_time, interruptible
 from bayescheck.core.arrays import Array
 from bayescheck.core.blueprint import Blueprint
 from bayescheck.cores import available_cores
+from bayescheck.density.faults import guard_compiling
 from bayescheck.density.kernel import array_table, kernel_for
 from bayescheck.density.native import batch_loop, nutpie_callbacks, whitening_plan
+from bayescheck.density.solver import solver_table
+
+guard_compiling()
 
 # Starting threads costs about a tenth of this.
 SECONDS_WORTH_THREADS = 2e-3
@@ -39,12 +44,19 @@ class Density:
         self.size = len(blueprint.start)
         self.dimension = self.size - blueprint.conditional
         # Ctrl-C in the compiling thread would wait for LLVM, and be lost in one of its callbacks.
-        self._kernel, self._loop, self._callbacks = interruptible(
-            lambda: (kernel_for(blueprint), batch_loop(), nutpie_callbacks())
-        )
-        self._whole = _Data(blueprint.arrays)
-        self._lean = _Data({**self._whole.arrays, **blueprint.without_rows})
+        arrays = interruptible(self._compile)
+        self._whole = _Data(arrays)
+        self._lean = _Data(self._whole.arrays)
         self._leapfrog = _Data({**self._whole.arrays, **blueprint.for_leapfrog})
+
+    def _compile(self) -> Mapping[str, Array]:
+        arrays = self.blueprint.arrays
+        if self.blueprint.change is not None:
+            table, self._plan = solver_table(self.blueprint.change)
+            arrays = {**arrays, "solver": table}
+        self._kernel = kernel_for(replace(self.blueprint, arrays=arrays))
+        self._loop, self._callbacks = batch_loop(), nutpie_callbacks()
+        return arrays
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """Log densities and gradients. Where either is not finite they are -inf and zero."""
@@ -56,7 +68,8 @@ class Density:
 
     def outputs(self, points: Array, rng: np.random.Generator | None = None) -> Array:
         """The graph's outputs. Conditional coordinates are drawn, or without `rng` left at zero."""
-        return self._run(points, self.blueprint.output_size, rng)[2]
+        outputs = self._run(points, self.blueprint.output_size, rng)[2]
+        return self.blueprint.complete(outputs) if self.blueprint.complete else outputs
 
     def values(self, points: Array, rng: np.random.Generator | None = None) -> Array:
         """The points as values in the target's layout."""

@@ -6,9 +6,11 @@ The function is cached under the blueprint's structure, so a warm start builds n
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
+from inspect import isclass, isfunction
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+import cloudpickle
 import numba
 import numpy as np
 import pytensor
@@ -22,14 +24,12 @@ from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.blueprint import Blueprint, Graph
 from bayescheck.density.cache import cache_key
 from bayescheck.density.fingerprint import fingerprint
-from bayescheck.density.native import KERNEL, as_pointer
+from bayescheck.density.native import FAST_MATH, KERNEL, as_pointer
 from bayescheck.progress import progress
 
 type Signature = tuple[tuple[str, str, int], ...]
 """Each array's name, dtype and number of dimensions."""
 
-# PyTensor's own choice. It keeps infinities and NaN.
-FAST_MATH = {"arcp", "contract", "afn", "reassoc", "nsz"}
 ARGUMENTS = "size, point, gradient, output_size, outputs, table"
 
 
@@ -39,26 +39,35 @@ class Kernel(NamedTuple):
     """What keeps the address valid."""
 
 
-_kernels_by_key: dict[str, Kernel] = {}
+_kernels_by_key: dict[object, Kernel] = {}
 _kernels_by_graph: WeakKeyDictionary[Graph, dict[Signature, Kernel]] = WeakKeyDictionary()
 
 
 def kernel_for(blueprint: Blueprint) -> Kernel:
     signature = tuple((name, a.dtype.name, a.ndim) for name, a in sorted(blueprint.arrays.items()))
-    if blueprint.structure is not None:
+    if blueprint.structure is None:
+        kernels = _kernels_by_graph.setdefault(blueprint.graph, {})
+        if signature not in kernels:
+            kernels[signature] = _users_kernel(blueprint.graph, None, signature)
+        return kernels[signature]
+    sources = blueprint.sources or (blueprint.graph,)
+    code = [own if isclass(own) or isfunction(own) else type(own) for own in sources]
+    if all(own.__module__.startswith("bayescheck.") for own in code):
         lower = partial(_lowered, blueprint.graph, blueprint.structure, signature)
-        graph_key = cache_key(blueprint.graph, blueprint.structure)
-        return _kernel(lambda: lower()[0], cache_key(kernel_for, graph_key, signature))
-    kernels = _kernels_by_graph.setdefault(blueprint.graph, {})
-    if signature not in kernels:
-        kernels[signature] = _users_kernel(blueprint.graph, signature)
-    return kernels[signature]
+        key = cache_key(kernel_for, *map(cache_key, code), blueprint.structure, signature)
+        return _kernel(lambda: lower()[0], key)
+    # A user's class may call anything, so only the graph that it writes can be its key on disk.
+    identity = (*code, cloudpickle.dumps(sources), blueprint.structure, signature)
+    if identity not in _kernels_by_key:
+        _kernels_by_key[identity] = _users_kernel(blueprint.graph, blueprint.structure, signature)
+    return _kernels_by_key[identity]
 
 
-def _users_kernel(graph: Graph, signature: Signature) -> Kernel:
-    if digest := fingerprint(*_symbolic(graph, None, signature)):
-        return _kernel(lambda: _lowered(graph, None, signature)[0], cache_key(kernel_for, digest))
-    function, facts = _lowered(graph, None, signature)
+def _users_kernel(graph: Graph, structure: object, signature: Signature) -> Kernel:
+    lower = partial(_lowered, graph, structure, signature)
+    if digest := fingerprint(*_symbolic(graph, structure, signature)):
+        return _kernel(lambda: lower()[0], cache_key(kernel_for, digest))
+    function, facts = lower()
     return _kernel(lambda: function, None if None in facts else cache_key(kernel_for, facts))
 
 

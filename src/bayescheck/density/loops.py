@@ -1,8 +1,8 @@
 """A rewritten PyTensor graph as the source of one numba function.
 
 PyTensor compiles each operation as a function of its own, and numba spends about 50 ms on any
-function, so a small model takes 15 s. Here the commonest operations are loops in one function, which
-takes about 2 s. Every other operation is a call to PyTensor's own function for it.
+function, of which a small model has 300. Here the commonest operations are loops in one function,
+which takes a third of the time. Every other operation calls PyTensor's own function for it.
 """
 
 import math

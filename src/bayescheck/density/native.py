@@ -19,6 +19,13 @@ KERNEL = types.float64(
 )
 """(size, point, gradient, output size, outputs, table of arrays) to the log density."""
 
+ROUTINE = types.void(
+    types.CPointer(types.int64), _DOUBLES, _DOUBLES, types.int64, _DOUBLES, _DOUBLES, types.int64
+)
+"""Of the solver's. Its two workspaces come as plain addresses."""
+# PyTensor's own choice. It keeps infinities and NaN.
+FAST_MATH = {"arcp", "contract", "afn", "reassoc", "nsz"}
+
 # nutpie takes a positive status for a point to reject, and a negative one for a fatal error.
 REJECTED = 4
 
@@ -50,6 +57,24 @@ def _call_kernel(
         return builder.select(status.is_error, ir.Constant(height.type, np.nan), height)
 
     return types.float64(*[types.int64] * 7), generate
+
+
+@intrinsic
+def call_routine(_: Any, address: Any, arrays: Any) -> Any:
+    """Call the routine at `address` on the memory of some contiguous arrays."""
+    if any(array.layout != "C" for array in arrays):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = [
+            context.make_array(kind)(context, builder, builder.extract_value(arguments[1], at)).data
+            for at, kind in enumerate(arrays)
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), pointers)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, arrays), generate
 
 
 def _over_batch(
@@ -106,7 +131,7 @@ def whitening_plan(kernel: int, table: Array, size: int, shift: Array, factor: A
     return np.array([kernel, addresses[0], size, *addresses[1:], factor.ndim == 2], dtype=np.int64)
 
 
-def _compile(function: Any, decorator: Any, *signature: Any, **options: Any) -> Any:
+def compiled(function: Any, decorator: Any, *signature: Any, **options: Any) -> Any:
     cached = cached_under(function, cache_key(function))
     return decorator(*signature, cache=pytensor.config.numba__cache, **options)(cached)
 
@@ -115,7 +140,7 @@ def _compile(function: Any, decorator: Any, *signature: Any, **options: Any) -> 
 def batch_loop() -> Any:
     vector, matrix = types.float64[::1], types.float64[:, ::1]
     signature = types.void(types.int64, types.int64, matrix, vector, matrix, matrix)
-    return _compile(_over_batch, numba.njit, signature, nogil=True)
+    return compiled(_over_batch, numba.njit, signature, nogil=True)
 
 
 @cache
@@ -125,6 +150,6 @@ def nutpie_callbacks() -> tuple[Any, Any]:
     density = types.int64(size, _DOUBLES, _DOUBLES, _DOUBLES, plan)
     store = types.int64(size, size, _DOUBLES, _DOUBLES, plan)
     return (
-        _compile(_whitened, numba.cfunc, density, fastmath={"reassoc", "contract"}),
-        _compile(_copy, numba.cfunc, store),
+        compiled(_whitened, numba.cfunc, density, fastmath={"reassoc", "contract"}),
+        compiled(_copy, numba.cfunc, store),
     )

@@ -11,7 +11,7 @@ from scipy import special, stats
 from bayescheck.core.arrays import Array
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent
-from bayescheck.core.priors import Parameter, Prior
+from bayescheck.core.priors import Parameter, Prior, make_prior
 from bayescheck.errors import Unavailable
 from bayescheck.exact.conditional import prior_start
 from bayescheck.exact.marginal import Marginal, marginal
@@ -169,3 +169,12 @@ class QuadratureChances(Chances):
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         return np.column_stack([each.quantile(rng.uniform(size=count)) for each in self._marginals])
+
+
+def exact_coin(
+    prior: Prior, arm: Array, heads: Array, flips: Array, arms: int, locate: Locate
+) -> ExactPosterior:
+    if prior == make_prior("Uniform", 0, 1):
+        prior = make_prior("Beta", 1, 1)
+    posterior = BetaChances if prior.name == "Beta" else QuadratureChances
+    return posterior(prior, arm, np.column_stack([heads, flips - heads]), arms, locate)

@@ -10,11 +10,11 @@ import pandas as pd
 from scipy import stats
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.batches import batches
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent
 from bayescheck.core.priors import Parameter
 from bayescheck.errors import Unavailable
-from bayescheck.exact.batches import batches
 from bayescheck.exact.leave_one_out import reweighted
 from bayescheck.exact.marginal import Marginal, marginal, sample
 from bayescheck.exact.mixtures import mixture_quantile

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.batches import batches
 from bayescheck.errors import Unavailable
-from bayescheck.exact.batches import batches
 from bayescheck.exact.quadrature import Function, Grid
 
 MOST_CELLS = 40_000_000

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from bayescheck.core.arrays import Array
-from bayescheck.exact.batches import batches
+from bayescheck.core.batches import batches
 
 # An SVD is accurate only beside its largest value, so columns of far other lengths stay out of it.
 LENGTH_RATIO = 1e4

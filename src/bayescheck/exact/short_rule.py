@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize, special
 
 from bayescheck.core.arrays import Array
-from bayescheck.exact.batches import batches
+from bayescheck.core.batches import batches
 from bayescheck.exact.mixtures import mixture_quantile, systematic
 from bayescheck.exact.quadrature import Function, Grid
 

@@ -15,7 +15,7 @@ from bayescheck.methods.symmetry_search import MOST_LABELS
 from bayescheck.methods.workspace import Workspace
 
 if TYPE_CHECKING:
-    from bayescheck.density import Density
+    from bayescheck.density.density import Density
 
 MOST_QUOTED = 8
 

@@ -23,7 +23,7 @@ from bayescheck.methods.tempering import PARTICLES, RUNS, Tempered, temper
 from bayescheck.methods.terrain import DENSE_LIMIT, Terrain
 
 if TYPE_CHECKING:
-    from bayescheck.density import Density
+    from bayescheck.density.density import Density
 
 
 class Workspace:
@@ -58,7 +58,7 @@ class Workspace:
             # Imported here so that `exact` never pays for numba, PyTensor and ArviZ.
             import arviz_stats.base  # noqa: F401
 
-            from bayescheck.density import Density
+            from bayescheck.density.density import Density
 
             return Density(blueprint)
 

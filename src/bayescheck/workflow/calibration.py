@@ -101,7 +101,7 @@ def _require_prior_draws(target: Target) -> None:
             "State a proper one, such as Normal(0, 10)."
         )
     if not isinstance(target, DeclaredTarget):
-        from bayescheck.builders.user_simulation import require_simulable
+        from bayescheck.models.user.simulation import require_simulable
 
         require_simulable(target.to_pymc())
 

@@ -62,7 +62,7 @@ def simulate(target: Target, rng: np.random.Generator) -> tuple[dict[str, Array]
     """The true quantities of one draw from the prior, and the target refitted to its outcome."""
     if not isinstance(target, DeclaredTarget):
         # Only a user's own model needs PyMC here.
-        from bayescheck.builders.user_simulation import simulate_observed
+        from bayescheck.models.user.simulation import simulate_observed
 
         values, observing = simulate_observed(target, rng)
         return _quantities(target, values, observing), observing

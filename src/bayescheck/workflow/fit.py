@@ -9,6 +9,7 @@ import pandas as pd
 from bayescheck import predict
 from bayescheck.assess.pointwise import log_likelihood
 from bayescheck.core.arrays import Array
+from bayescheck.core.model import Model
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.data import TableLike
@@ -26,9 +27,12 @@ if TYPE_CHECKING:
 FORECAST_POINTS = 600
 
 
-def load(path: str | os.PathLike[str]) -> "Fit":
-    """The fit that `Fit.save` wrote. It needs neither the model file nor the table."""
-    return storage.load(path, Fit)
+def load(path: str | os.PathLike[str], model: Model | None = None) -> "Fit":
+    """The fit that `Fit.save` wrote. It needs neither the model file nor the table.
+
+    A file holds no code. To predict with a family, term or kernel of your own, pass the `model`.
+    """
+    return storage.load(path, Fit, model)
 
 
 class Fit(StudyOutputs, Result):

@@ -5,12 +5,12 @@ import re
 import tomllib
 from pathlib import Path
 
-from bayescheck.builders import model_from
 from bayescheck.core.arrays import Json
 from bayescheck.core.model import Model
 from bayescheck.data.readers import TABLE_ENDINGS
 from bayescheck.errors import InputError
 from bayescheck.methods import METHODS
+from bayescheck.models import model_from
 from bayescheck.workflow.choosing import check_settings
 
 LARGEST_MODEL_FILE = 1_000_000

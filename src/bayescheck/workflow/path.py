@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayescheck.builders import Lasso, Ridge
-from bayescheck.builders.regression.penalties import penalty_range
 from bayescheck.data import TableLike
 from bayescheck.errors import InputError
+from bayescheck.models import Lasso, Ridge
+from bayescheck.models.additive.penalties import penalty_range
 from bayescheck.progress import progress, without_progress
 from bayescheck.workflow.model_file import read_model
 from bayescheck.workflow.verbs import fit
@@ -32,8 +32,8 @@ def path(
     priors = {key: prior for key, prior in declared.priors.items() if key not in ("coef", "scale")}
     source = declared.source(data)
     if penalties is None:
-        linear = declared.but(penalty=1.0, priors=priors).bind(source).linear
-        penalties = np.geomspace(*penalty_range(linear), DEFAULT_STEPS).tolist()
+        additive = declared.but(penalty=1.0, priors=priors).bind(source).additive
+        penalties = np.geomspace(*penalty_range(additive), DEFAULT_STEPS).tolist()
     modes = []
     with progress("Following the path", len(penalties)) as advance:
         for penalty in penalties:

@@ -169,6 +169,7 @@ def _names(entry: Any) -> tuple[str, ...]:
     kind, formula = getattr(model, "kind", "model"), getattr(model, "formula", None)
     if formula is None:
         return (kind,)
+    formula = formula if isinstance(formula, str) else ", ".join(formula)
     family = getattr(model, "family", kind)
     details = (kind, getattr(family, "name", family), getattr(model, "kernel", kind))
     return formula, *(f"{formula} ({detail})" for detail in details)

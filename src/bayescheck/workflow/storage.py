@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from bayescheck.builders import model_from
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.layout import Layout, Variable
-from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.result import Result
 from bayescheck.core.target import Description, Node, Target
 from bayescheck.core.verdict import Verdict
@@ -25,19 +24,24 @@ from bayescheck.data import RowCount, Schema, Table
 from bayescheck.errors import InputError, Unavailable
 from bayescheck.exact.tabulated import Tabulated
 from bayescheck.files import replacing
+from bayescheck.models import model_from
 from bayescheck.report.summary import versions
-from bayescheck.workflow.migration import from_format_1
+from bayescheck.workflow.migration import migrated
 from bayescheck.workflow.netcdf import read_tree
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 2
+FORMAT = 3
+
+
+class _OtherModel(InputError):
+    """The file is sound, but the model that came with it is not its own."""
 
 
 @dataclass(frozen=True, eq=False)
 class StoredTarget(Target):
-    """What a file keeps of a user's own PyMC model: its names and description, but no code."""
+    """What a file keeps of a model with the user's own code in it: its names and description."""
 
     stored_layout: Layout
     stored_description: Description
@@ -89,7 +93,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         scratch.write_bytes(content)
 
 
-def load[R: Result](path: str | os.PathLike[str], kind: type[R]) -> R:
+def load[R: Result](path: str | os.PathLike[str], kind: type[R], model: Model | None = None) -> R:
     tree = read_tree(path)
     if "bayescheck_format" not in tree.attrs:
         raise InputError(
@@ -101,7 +105,9 @@ def load[R: Result](path: str | os.PathLike[str], kind: type[R]) -> R:
             if _checksum(tree.attrs["bayescheck"]) != tree.attrs["checksum"]:
                 raise ValueError("its record does not match its checksum")
             record = json.loads(tree.attrs["bayescheck"])
-            return _restore(from_format_1(record) if found == 1 else record, tree, kind)
+            return _restore(migrated(record, tree, found), tree, kind, model)
+    except _OtherModel:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, Unavailable) as error:
         raise InputError(f"{path} is damaged ({error}). Fit the model again.") from error
     raise InputError(
@@ -138,8 +144,10 @@ def _record(result: Result) -> Json:
         "description": vars(target.description),
         "versions": versions(),
     }
+    if not isinstance(target, DeclaredTarget) or target.model.has_own_code:
+        record["layout"] = [vars(variable) for variable in target.layout.variables]
     if not isinstance(target, DeclaredTarget):
-        return record | {"layout": [vars(variable) for variable in target.layout.variables]}
+        return record
     return record | {
         "declaration": target.model.declaration(),
         "state": target.state(),
@@ -195,9 +203,15 @@ def _table(record: Json, stored: Any) -> Table:
     return Table(frame, RowCount.from_json(record["rows"]), schema)
 
 
-def _target(record: Json, tree: "xr.DataTree") -> Target:
-    if "declaration" in record:
-        model = model_from(record["declaration"])
+def _target(record: Json, tree: "xr.DataTree", model: Model | None) -> Target:
+    if model is not None and json.loads(json.dumps(model.declaration())) != record.get(
+        "declaration"
+    ):
+        raise _OtherModel(
+            f"This fit was not made with {model}. Pass the model that it was made with."
+        )
+    if model is not None or "layout" not in record:
+        model = model or model_from(record["declaration"])
         return model.restore(record["state"], _table(record, tree["table"]))
     variables = (
         Variable(
@@ -238,11 +252,11 @@ def _arrays(tree: "xr.DataTree", group: str) -> dict[str, Array]:
     return {str(name): array.to_numpy() for name, array in variables.items()}
 
 
-def _restore[R: Result](record: Json, tree: "xr.DataTree", kind: type[R]) -> R:
-    target, told, checks = _target(record, tree), record["estimate"], _arrays(tree, "checks")
+def _restore[R: Result](record: Json, tree: "xr.DataTree", kind: type[R], model: Model | None) -> R:
+    target, told, checks = _target(record, tree, model), record["estimate"], _arrays(tree, "checks")
     values, exact = _values(target.layout, tree), None
-    if told["is_exact"]:
-        tables = _arrays(tree, "exact")
+    tables = _arrays(tree, "exact")
+    if told["is_exact"] and (tables or not isinstance(target, StoredTarget)):
         exact = Tabulated.restored(tables, values[0]) if tables else target.exact()
     estimate = Estimate(
         told["kind"],

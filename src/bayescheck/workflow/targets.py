@@ -53,7 +53,7 @@ def _bind(model: Any, data: TableLike | None, var_names: Sequence[str] | None) -
     # Only a user's own model needs PyMC this early.
     import pymc as pm
 
-    from bayescheck.builders.user import UserTarget
+    from bayescheck.models.user import UserTarget
 
     if not isinstance(model, pm.Model):
         raise InputError(

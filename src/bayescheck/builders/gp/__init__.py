@@ -1,5 +1,0 @@
-"""Gaussian processes."""
-
-from bayescheck.builders.gp.model import GP
-
-__all__ = ["GP"]

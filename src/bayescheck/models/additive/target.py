@@ -1,0 +1,290 @@
+"""An additive model bound to its table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.core.arrays import Array, Json
+from bayescheck.core.blueprint import Blueprint, JointMode, MarginalMode
+from bayescheck.core.capabilities import Gap, Simulation, with_outcomes
+from bayescheck.core.family import Family
+from bayescheck.core.layout import Layout
+from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.posterior import ExactPosterior
+from bayescheck.core.predictive import Latent
+from bayescheck.core.target import Description, Node
+from bayescheck.core.verdict import Verdict, worst
+from bayescheck.data import Design, Table
+from bayescheck.data.algebra import Inverse, column_degrees, columns_in, inverse
+from bayescheck.data.evaluation import evaluate
+from bayescheck.exact.additive import exact_posterior
+from bayescheck.models.additive.densities import fast_blueprint, plain_blueprint
+from bayescheck.models.additive.gaps import Gaps
+from bayescheck.models.additive.likelihood import maximum_likelihood
+from bayescheck.models.additive.modes import mode_problem
+from bayescheck.models.additive.penalties import equivalent_penalty
+from bayescheck.models.additive.propriety import require_proper
+from bayescheck.terms.additive import Additive
+from bayescheck.terms.laplace import MAIN
+from bayescheck.terms.pymc_model import free_variables, pymc_model
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayescheck.models.additive.presets import AdditiveModel
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveTarget(DeclaredTarget):
+    model: "AdditiveModel"
+    table: Table
+    designs: Mapping[str, Design]
+    additive: Additive
+
+    @property
+    def y(self) -> Array:
+        return self.additive.y
+
+    @property
+    def family(self) -> Family:
+        return self.additive.family
+
+    @property
+    def outcome_name(self) -> str:
+        return self.additive.response.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.additive.response.classes
+
+    @property
+    def layout(self) -> Layout:
+        return self.additive.layout
+
+    @property
+    def _predictor_inputs(self) -> list[str]:
+        own = (name for term in self.model.terms for name in term.inputs)
+        return [*(name for design in self.designs.values() for name in design.input_columns), *own]
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self._predictor_inputs, *self.model.side_columns)))
+
+    @property
+    def open_inputs(self) -> tuple[str, ...]:
+        return tuple(name for placed in self.additive.placed for name in placed.term.open_inputs)
+
+    @cached_property
+    def optional_inputs(self) -> tuple[str, ...]:
+        """The columns that only count the trials."""
+        needed = {*self._predictor_inputs, *self.model.offset_columns}
+        return tuple(column for column in self.model.trials_columns if column not in needed)
+
+    @cached_property
+    def description(self) -> Description:
+        model, family, order = self.additive, self.family, list(self.designs)
+        stated = {*self.model.priors, *("intercept", "coef") * bool(self.model.shrinkage.size)}
+        ranked, defaults = [], set()
+        for placed in model.placed:
+            own = {
+                key.removeprefix(placed.prefix) for key in stated if key.startswith(placed.prefix)
+            }
+            for key, text in placed.term.priors.items():
+                ranked.append(
+                    (
+                        (order.index(placed.predictor or MAIN), placed.term.rank_of(key)),
+                        placed.prefix + key,
+                        text,
+                    )
+                )
+                defaults |= {placed.prefix + key} if placed.term.is_default(key, own) else set()
+        terms = [placed.term for placed in model.placed]
+        return Description(
+            title=f"{family.name.replace('_', ' ').capitalize()} {self.model.title}",
+            priors={key: text for _, key, text in sorted(ranked, key=lambda entry: entry[0])},
+            graph=self._graph,
+            rows=self.table.rows,
+            notes=(
+                *family.notes(self.outcome_name, self.classes),
+                *dict.fromkeys(note for term in terms for note in term.notes),
+            ),
+            default_priors=frozenset(defaults),
+            proper=all(term.is_proper for term in terms),
+            facts=family.facts(self.classes)
+            | {key: fact for term in terms for key, fact in term.facts.items()},
+            baselines={k: at for own in model.linears for k, at in own.coding.baselines.items()},
+        )
+
+    @property
+    def _graph(self) -> tuple[Node, ...]:
+        """The outcome depends on the family's parameters, and on all that nothing else reads."""
+        nodes = [Node("X", role="input")] * bool(self._predictor_inputs)
+        for placed in self.additive.placed:
+            for node in placed.term.nodes:
+                parents = (name if name == "X" else placed.prefix + name for name in node.parents)
+                nodes.append(Node(placed.prefix + node.name, tuple(parents)))
+        names = [node.name for node in nodes]
+        nodes = [
+            replace(node, parents=tuple(filter(names.__contains__, node.parents))) for node in nodes
+        ]
+        read = {name for node in nodes for name in node.parents}.difference(
+            self.family.parameter_names
+        )
+        outcome = self.outcome_name + " (outcome)" * (self.outcome_name in names)
+        nodes.sort(
+            key=lambda node: (
+                node.name not in read and node.name not in self.family.parameter_names,
+                bool(node.parents),
+            )
+        )
+        return *nodes, Node(outcome, tuple(name for name in names if name not in read), "observed")
+
+    def to_pymc(self) -> "pm.Model":
+        return pymc_model(self.additive)
+
+    def free_variables(self, values: Array) -> dict[str, Array]:
+        return free_variables(self.additive, values)
+
+    def plain(self) -> Blueprint:
+        return plain_blueprint(self.additive)
+
+    def fast(self) -> Blueprint | None:
+        return fast_blueprint(self.additive)
+
+    def mode_problem(self) -> JointMode | MarginalMode:
+        return mode_problem(self.additive)
+
+    def exact(self) -> ExactPosterior:
+        return exact_posterior(self.additive)
+
+    def maximum_likelihood(self) -> tuple[float, int]:
+        return maximum_likelihood(self.additive)
+
+    def require_proper(self) -> None:
+        require_proper(self.additive)
+
+    def findings(self, values: Array) -> tuple[Mapping[str, float], tuple[str, ...]]:
+        return (
+            equivalent_penalty(self.additive, values)
+            if self.model.shrinkage.distribution
+            else ({}, ())
+        )
+
+    def fidelity(self, values: Array) -> Verdict:
+        model = self.additive
+        scalars = model.unreport(values)[0] if model.modes else values
+        return worst([placed.term.fidelity(model, scalars) for placed in model.placed])
+
+    def refined(self, values: Array) -> Self | None:
+        model = self.additive
+        scalars = model.unreport(values)[0] if model.modes else values
+        for at in range(len(model.placed)):
+            model = model.placed[at].term.refined(model, scalars) or model
+        return None if model is self.additive else replace(self, additive=model)
+
+    def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
+        return self.additive.latent(*self.additive.unreport(values), rows)
+
+    def latent_draws(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator) -> Latent:
+        return self.additive.latent(*self.additive.unreport(values), rows, rng)
+
+    def without_own_effects(self, values: Array, positions: Array) -> Latent:
+        return self.additive.latent(
+            *self.additive.unreport(values), self.table.frame.iloc[positions], apart=True
+        )
+
+    def gaps(self) -> tuple[Gap, ...]:
+        return self._gaps.all()
+
+    def rests_on_gaps(self, rows: pd.DataFrame) -> Array:
+        return self._gaps.reach(rows)
+
+    @cached_property
+    def _gaps(self) -> Gaps:
+        return Gaps(self.additive, self.designs[MAIN])
+
+    def centre(self, values: Array) -> Array:
+        return self._with_coefficients(values, self.additive.linear.centres.from_raw)
+
+    def uncentre(self, values: Array) -> Array:
+        return self._with_coefficients(values, self.additive.linear.centres.to_raw)
+
+    def _with_coefficients(self, values: Array, matrix: Array) -> Array:
+        linear, values = self.additive.linear, values.copy()
+        part, shift = linear.by_class(matrix, np.sort(linear.free), np.sort(linear.free))
+        values[:, : linear.size] = values[:, : linear.size] @ part.T + shift
+        return values
+
+    def outcome_inverse(self) -> Inverse | None:
+        design = self.designs[MAIN]
+        columns = design.formula.outcome.columns
+        is_date = len(columns) == 1 and self.table.schema.columns[columns[0]].kind == "date"
+        return None if is_date else inverse(design.response)
+
+    def variables_at(self, rows: pd.DataFrame) -> list[tuple[str, Array]]:
+        factors = (
+            f for d in self.designs.values() for f in d.coding.factors.values() if f.levels is None
+        )
+        variables = {node: factor for factor in factors for node in column_degrees(factor)[0]}
+        kinds = self.table.schema.columns
+        variables |= {
+            name: factor
+            for node, factor in variables.items()
+            for name in columns_in(node)
+            if kinds[name].kind != "category"
+        }
+        return [
+            (columns_in(node)[0], evaluate(node, rows, factor.states, factor.expression.label))
+            for node, factor in variables.items()
+        ]
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
+        scalars = self.additive.scalars.draw(count, rng)
+        return self.additive.report(scalars, self.additive.prior_weights(scalars, rng), rng)
+
+    def simulate(self, rng: np.random.Generator) -> Simulation:
+        model, scalars = self.additive, self.additive.scalars.draw(1, rng)
+        model = model.with_terms(
+            lambda term: term.for_prior(self.additive.scales(self.additive.place_of(term), scalars))
+        )
+        return with_outcomes(
+            replace(self, additive=model),
+            model.report(scalars, model.prior_weights(scalars, rng)),
+            rng,
+        )
+
+    def log_priors(self, values: Array) -> dict[str, Array]:
+        model, (scalars, weights) = self.additive, self.additive.unreport(values)
+        return {
+            placed.prefix + key: density
+            for placed in model.placed
+            for key, density in placed.term.log_priors(
+                model.scales(placed, scalars), weights[:, placed.weights]
+            ).items()
+        }
+
+    def refit(self, positions: Array | None = None, y: Array | None = None) -> Self:
+        chosen = slice(None) if positions is None else positions
+        return replace(
+            self, table=self.table_at(chosen), additive=self.additive.at_rows(chosen, y).adapted()
+        )
+
+    def state(self) -> Json:
+        model = self.additive
+        return {
+            "classes": self.classes,
+            "predictors": {
+                name: {
+                    "design": self.designs[name].to_json(),
+                    "terms": [{"kind": t.name} | t.state() for t in terms],
+                }
+                for name, terms in model.predictors.items()
+            },
+            "constants": [constant.state() for constant in model.constants],
+            "factor": None if model.streamed_factor is None else model.streamed_factor.tolist(),
+            "modes": [mode.to_json() for mode in model.modes],
+        }

@@ -1,0 +1,5 @@
+"""A user's own PyMC model as a target."""
+
+from bayescheck.models.user.target import UserTarget
+
+__all__ = ["UserTarget"]
