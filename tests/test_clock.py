@@ -92,7 +92,7 @@ def test_a_comparison_stopped_while_reading_fails_every_method_and_still_reports
 def test_the_limit_stops_a_method_with_many_classes_inside_its_pilot(
     long_call, monkeypatch, study_table
 ):
-    monkeypatch.setattr("bayescheck.models.latent.LatentGaussian.expand", long_call)
+    monkeypatch.setattr("bayescheck.terms.laplace.Likelihood.expand", long_call)
     model = bc.Regression("grade ~ x", family="categorical")
     fit = bc.fit(model, study_table, "nuts", time_limit=HOUR)
     assert fit.verdict == "failed"
@@ -100,11 +100,11 @@ def test_the_limit_stops_a_method_with_many_classes_inside_its_pilot(
 
 
 def test_a_gps_search_makes_no_further_step_past_the_limit(skip_ahead, monkeypatch):
-    steps, log_likelihood = [], Process.log_likelihood
+    steps, log_marginal = [], Process.log_marginal
 
     def counted(*arguments):
         steps.append(skip_ahead())
-        return log_likelihood(*arguments)
+        return log_marginal(*arguments)
 
     monkeypatch.setattr(Process, "log_marginal", counted)
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=list("yabc"))

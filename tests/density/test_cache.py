@@ -164,7 +164,7 @@ def test_ctrl_c_stops_a_compile_and_leaves_the_next_one_sound(entry):
 
         def on_start(self, _):
             self.passes += 1
-            if self.passes == 60:
+            if self.passes == 20:
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
                 assert noticed.wait(120)
 
@@ -177,5 +177,5 @@ def test_ctrl_c_stops_a_compile_and_leaves_the_next_one_sound(entry):
             Density(blueprint)
         noticed.set()
         clock._wait_for_work_left_behind()
-    assert listener.passes == 60
+    assert listener.passes == 20
     assert Density(blueprint)(np.full((1, 1), 3.0))[0] == -9

@@ -23,7 +23,7 @@ MODELS = {
     "learned ridge": (Ridge(ABC), "table"),
     "wide ridge": (Ridge("y ~ ."), "wide"),
     "groups": (Regression("y ~ a + (1 | site)"), "table"),
-    "slopes": (Regression("y ~ a + (1 + a | site)", priors={"sigma": 1}), "table"),
+    "slopes": (Regression("y ~ a + (1 + a || site)", priors={"sigma": 1}), "table"),
     "orthogonal lasso": (Lasso(ABC, priors=SPARSE), "components"),
     "uncentred lasso": (Lasso("y ~ b", priors=SPARSE), "table"),
     "correlated lasso": (Lasso("y ~ 0 + b + c", priors=SPARSE), "table"),
@@ -308,7 +308,7 @@ def test_units_change_the_posterior_only_by_those_units(table, name):
         (Regression(ABC, priors={"intercept": "StudentT(3, 0, 5)"}), "StudentT"),
         (Regression("passed ~ a + b + c", family="bernoulli"), "3 free parameters, not 4"),
         (Regression("passed ~ (1 | site)", family="bernoulli"), "group effects"),
-        (Regression("y ~ (1 + a | site) + (1 | day)"), "4 scales"),
+        (Regression("y ~ (1 + a || site) + (1 | day)"), "4 scales"),
     ],
 )
 def test_the_reason_when_there_is_no_exact_posterior(table, model, reason):

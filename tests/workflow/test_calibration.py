@@ -15,7 +15,7 @@ from bayescheck.cli.app import main
 from bayescheck.core.estimate import Estimate
 from bayescheck.cores import available_cores
 from bayescheck.errors import Failed
-from bayescheck.models import user_simulation
+from bayescheck.models.user import simulation
 from bayescheck.workflow.calibration_replicates import simulate
 from bayescheck.workflow.targets import make_target
 
@@ -229,7 +229,7 @@ def test_a_transform_that_confines_the_prior_is_simulated_within_it():
         positive = pm.Normal("positive", 0, 1, transform=pm.distributions.transforms.log, initval=1)
         pm.Normal("y", pair + positive, 1, observed=[0.0, 0.0])
     target, rng = make_target(model, None), np.random.default_rng(0)
-    draw = user_simulation._prior_sampler(model, [pair, positive], rng)
+    draw = simulation._prior_sampler(model, [pair, positive], rng)
     kept = np.array([np.hstack(each) for each in (draw() for _ in range(4000)) if each])
     expected = [-(np.pi**-0.5), np.pi**-0.5, (2 / np.pi) ** 0.5]
     assert kept.mean(axis=0) == pytest.approx(expected, abs=4 * 0.83 / len(kept) ** 0.5)
@@ -242,7 +242,7 @@ def test_a_transform_that_confines_the_prior_is_simulated_within_it():
 def test_a_transform_that_draws_never_meet_is_refused(monkeypatch):
     import pymc as pm
 
-    monkeypatch.setattr(user_simulation, "TRIED_DRAWS", 200)
+    monkeypatch.setattr(simulation, "TRIED_DRAWS", 200)
     with pm.Model() as model:
         shares = pm.Normal(
             "shares", shape=3, transform=pm.distributions.transforms.ZeroSumTransform([-1])

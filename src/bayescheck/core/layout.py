@@ -95,7 +95,7 @@ class Layout:
     def unpack(self, values: Array) -> dict[str, Array]:
         leading = values.shape[:-1]
         return {
-            v.name: values[..., self.slices[v.name]].reshape(*leading, *v.shape)
+            v.name: values[..., self.slices[v.name]].reshape((*leading, *v.shape))
             for v in self.variables
         }
 

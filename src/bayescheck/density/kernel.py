@@ -64,10 +64,10 @@ def kernel_for(blueprint: Blueprint) -> Kernel:
 
 
 def _users_kernel(graph: Graph, structure: object, signature: Signature) -> Kernel:
-    lower = partial(_lowered, graph, structure, signature)
-    if digest := fingerprint(*_symbolic(graph, structure, signature)):
-        return _kernel(lambda: lower()[0], cache_key(kernel_for, digest))
-    function, facts = lower()
+    own = graph, structure, signature
+    if digest := fingerprint(*_symbolic(*own)):
+        return _kernel(lambda: _lowered(*own)[0], cache_key(kernel_for, digest))
+    function, facts = _lowered(*own)
     return _kernel(lambda: function, None if None in facts else cache_key(kernel_for, facts))
 
 

@@ -197,7 +197,7 @@ class Binomial(Successes, _LinkedMean):
     def pymc(self, eta: Tensor, trials: Tensor) -> Tensor:
         import pymc as pm
 
-        return pm.Binomial.dist(n=trials, logit_p=eta)
+        return pm.Binomial.dist(n=trials.astype("int64"), logit_p=eta)
 
     def log_terms(self, y: Tensor, eta: Tensor, trials: Tensor = 1) -> Tensor:
         import pytensor.tensor as pt

@@ -26,10 +26,7 @@ def test_a_linear_kernel_over_several_inputs_ignores_their_units(wave):
 
 def test_names_are_indexed_only_where_there_are_several(wave):
     def names(formula, kernel):
-        return [
-            scalar.name
-            for scalar in bc.GP(formula, kernel=kernel).bind(wave(6)).additive.scalars.parameters
-        ]
+        return list(bc.GP(formula, kernel=kernel).bind(wave(6)).description.priors)
 
     assert names("y ~ x", "rbf") == ["intercept", "lengthscale", "amplitude", "sigma"]
     assert names("y ~ x + z", "rbf")[1:3] == ["lengthscale[x]", "lengthscale[z]"]
@@ -68,7 +65,7 @@ def test_a_period_of_dates_counts_days(period, days):
         ({"priors": {"lengthscale": "HalfFlat()"}}, "improper"),
         ({"family": "categorical"}, "A GP takes the families"),
         ({"formula": "y ~ 1"}, "1 to 20 inputs"),
-        ({"formula": "y ~ x + (1 | hit)"}, "no group term"),
+        ({"formula": "y ~ gp(x)"}, "use Regression"),
         ({"formula": "y ~ trials"}, "'trials' has the same value in every row"),
         ({"formula": "trials ~ x"}, "'trials' has the same value in every row"),
     ],

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from geometric import Geometric
 from scipy import stats
-from seasons import Seasons
 
 import bayescheck as bc
 from bayescheck.methods import METHODS
+from tests.models.own.geometric import Geometric
+from tests.models.own.seasons import Seasons
 
 NEW = {"month": [3.0]}
 

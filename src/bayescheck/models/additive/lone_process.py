@@ -118,6 +118,23 @@ class LoneProcessTarget(AdditiveTarget):
     def exact(self) -> ExactPosterior:
         return process_posterior(self.process)
 
+    def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
+        return self._as_reported(super().latent(values, rows), values, rows)
+
+    def latent_draws(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator) -> Latent:
+        return self._as_reported(super().latent_draws(values, rows, rng), values, rows)
+
+    def _as_reported(self, latent: Latent, values: Array, rows: pd.DataFrame) -> Latent:
+        """Where f is reported, `exact` and the prior may have drawn it more finely than Z can."""
+        term = self.process.term
+        if len(term.shown):
+            column_of = np.full(len(term.inducing.points) + 1, -1)
+            column_of[term.shown] = self.layout.slices["f"].start + np.arange(len(term.shown))
+            columns = column_of[term.inducing.locate(term.coding.matrix(rows))]
+            offsets = self.additive.response.offsets(rows)[columns >= 0]
+            latent.mean[:, columns >= 0] = values[:, columns[columns >= 0]] + offsets
+        return latent
+
     def gaps(self) -> tuple[Gap, ...]:
         return ()
 

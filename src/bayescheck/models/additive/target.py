@@ -122,26 +122,21 @@ class AdditiveTarget(DeclaredTarget):
     @property
     def _graph(self) -> tuple[Node, ...]:
         """The outcome depends on the family's parameters, and on all that nothing else reads."""
-        nodes = [Node("X", role="input")] * bool(self._predictor_inputs)
-        for placed in self.additive.placed:
+        model, nodes = self.additive, []
+        for placed in sorted(model.placed, key=lambda placed: placed.predictor is not None):
             for node in placed.term.nodes:
                 parents = (name if name == "X" else placed.prefix + name for name in node.parents)
                 nodes.append(Node(placed.prefix + node.name, tuple(parents)))
-        names = [node.name for node in nodes]
+        nodes += [Node("X", role="input")] * bool(self._predictor_inputs)
+        names, own = [node.name for node in nodes], self.family.parameter_names
         nodes = [
             replace(node, parents=tuple(filter(names.__contains__, node.parents))) for node in nodes
         ]
-        read = {name for node in nodes for name in node.parents}.difference(
-            self.family.parameter_names
-        )
+        read = {name for node in nodes for name in node.parents}.difference(own)
         outcome = self.outcome_name + " (outcome)" * (self.outcome_name in names)
-        nodes.sort(
-            key=lambda node: (
-                node.name not in read and node.name not in self.family.parameter_names,
-                bool(node.parents),
-            )
-        )
-        return *nodes, Node(outcome, tuple(name for name in names if name not in read), "observed")
+        direct = sorted((name for name in names if name not in read), key=own.__contains__)
+        nodes.sort(key=lambda node: node.name not in read and node.name not in own)
+        return *nodes, Node(outcome, tuple(direct), "observed")
 
     def to_pymc(self) -> "pm.Model":
         return pymc_model(self.additive)
