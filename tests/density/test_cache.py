@@ -157,7 +157,7 @@ def test_a_stated_folder_that_cannot_be_written_is_bypassed(tmp_path, monkeypatc
 
 def test_ctrl_c_stops_a_compile_and_leaves_the_next_one_sound(entry):
     def graph(_, point, data):
-        return -(point**2).sum(), [point]
+        return -(point**4).sum(), [point]
 
     class CtrlC(event.Listener):
         passes = 0
@@ -178,4 +178,4 @@ def test_ctrl_c_stops_a_compile_and_leaves_the_next_one_sound(entry):
         noticed.set()
         clock._wait_for_work_left_behind()
     assert listener.passes == 20
-    assert Density(blueprint)(np.full((1, 1), 3.0))[0] == -9
+    assert Density(blueprint)(np.full((1, 1), 3.0))[0] == -81

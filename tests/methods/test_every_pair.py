@@ -20,26 +20,15 @@ CASES = {
     "binomial": bc.Regression("hits ~ x", family="binomial", trials="n"),
     "categorical": bc.Regression("grade ~ x", family="categorical"),
     "poisson": bc.Regression("events ~ x", family="poisson", offset="log(days)"),
-    "negative_binomial": bc.Regression("events ~ x", family="negative_binomial"),
+    # Poisson counts leave a dispersion its prior's tail, whose sd draws cannot always vouch for.
+    "negative_binomial": bc.Regression("I(5 * events) ~ x", family="negative_binomial"),
     "groups": bc.Regression("y ~ x + (1 | site)"),
-    "gp": bc.GP("events ~ x", family="poisson"),
+    # The default prior has a second mode here, at a length scale that follows the noise.
+    "gp": bc.GP("events ~ x", family="poisson", priors={"lengthscale": "LogNormal(1.5, 0.4)"}),
     "naive_bayes": bc.NaiveBayes("passed ~ x + rater"),
 }
 # Short runs of the two slow methods: their verdicts must then say that they are off.
 SHORT = {"pymc_advi": bc.PyMCADVI(steps=20), "metropolis": bc.Metropolis(draws=250, tune=100)}
-
-
-def moments_around(point, reference):
-    """The reference's mean and sd; or, where there are two modes, those of the one reported.
-
-    The GP's table has two: a short length scale that follows the noise, and a long one.
-    """
-    labels = reference.target.layout.labels
-    draws = reference.posterior.draws[:, : len(labels)]
-    if any("second mode" in note for note in point.notes):
-        at = labels.index("lengthscale")
-        draws = draws[np.abs(np.log(draws[:, at] / point.posterior.draws[0, at])) < np.log(1.5)]
-    return draws.mean(axis=0), draws.std(axis=0)
 
 
 def test_the_cases_cover_every_model_and_family():
@@ -69,8 +58,7 @@ def test_every_method(name, study_table):
         # An approximation that is far off can have draws so wild that a count's mean is infinite.
         assert fit.verdict == "untrusted" or np.isfinite(predicted).all(axis=None)
         if fit.verdict == "point":
-            mean, sd = moments_around(fit, result[result.reference])
-            assert (np.abs(summary["mode"] - mean) < 2 * sd).all()
+            assert (np.abs(summary["mode"] - truth["mean"]) < 2 * truth["sd"]).all()
         elif fit.verdict == "trusted":
             assert (np.abs(summary["mean"] - truth["mean"]) <= 0.15 * truth["sd"]).all()
             assert (np.abs(summary["sd"] / truth["sd"] - 1) <= 0.25).all()

@@ -45,6 +45,11 @@ class FamilyParameter:
     labels: tuple[str, ...] = ()
     """Those of its entries, if it is a vector. Each has the prior."""
 
+    @property
+    def start(self) -> Any:
+        """The guess, as the family takes it."""
+        return np.full(len(self.labels), self.guess) if self.labels else self.guess
+
 
 class Family(ABC):
     """Subclass one of the kinds in `bayescheck.families`. Instances are values, and never change.

@@ -14,7 +14,6 @@ from pydantic import Field, field_validator, model_validator
 
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.family import Family
-from bayescheck.core.layout import evenly
 from bayescheck.core.options import Options
 from bayescheck.core.predictive import Latent, Predictive
 from bayescheck.core.priors import Prior, as_prior
@@ -240,7 +239,7 @@ class DeclaredTarget(Target):
         frame = self.table.frame
         if not self.inputs:
             return {}
-        positions = evenly(len(frame), PROBED_ROWS)
+        positions = np.unique(np.linspace(0, len(frame) - 1, PROBED_ROWS).astype(int))
         rows = frame.iloc[positions]
         eta = self.latent(values, rows).mean.reshape(len(values), len(rows), -1)
         classes = (

@@ -5,7 +5,6 @@ function, of which a small model has 300. Here the commonest operations are loop
 which takes a third of the time. Every other operation calls PyTensor's own function for it.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ from pytensor.tensor.shape import Shape_i
 from pytensor.tensor.type import DenseTensorType
 
 from bayescheck.core.arrays import Tensor
-from bayescheck.density.scalars import expression, literal, select
+from bayescheck.density.scalars import NAMES, expression, literal
 
 type Index = Sequence[str]
 ONE = "1"
@@ -52,7 +51,7 @@ class Source:
     def __init__(self, graph: FunctionGraph, inputs: Sequence[str]) -> None:
         self.graph = graph
         self.lines: list[str] = []
-        self.globals: dict[str, Any] = {"np": np, "math": math, "select": select}
+        self.globals: dict[str, Any] = dict(NAMES)
         self.keys: list[str | None] = []
         self._numbers, self._depth = count(), 1
         self._values: dict[Tensor, Value] = {}

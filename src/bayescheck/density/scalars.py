@@ -1,13 +1,17 @@
 """PyTensor's commonest scalar operations as expressions that numba compiles in place."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from pytensor.graph import Apply
+
+from bayescheck.density.elementary import exp, log, log1p, select
+
+NAMES = {"np": np, "math": math, "select": select, "exp": exp, "log": log, "log1p": log1p}
+"""The globals that the expressions read."""
 
 # By the name of the operation's class. One with more inputs than places is applied in turn.
 _ARITHMETIC = {
@@ -25,7 +29,9 @@ _BY_RESULT = {
     "float64": _ARITHMETIC
     | {"TrueDiv": "({} / {})", "Reciprocal": "(1.0 / {})", "Pow": "({} ** {})", "Cast": "{}"}
     | {"Sign": "select({0} > 0, 1.0, select({0} < 0, -1.0, {0}))"}
-    | {name: f"math.{name.lower()}({{}})" for name in ("Exp", "Expm1", "Log", "Log1p", "Sqrt")},
+    | {"Exp": "exp({})", "Log": "log({})", "Log1p": "log1p({})", "Sqrt": "math.sqrt({})"}
+    | {"Sigmoid": "(1.0 / (1.0 + exp(-{})))", "Expm1": "math.expm1({})"}
+    | {"Softplus": "(select({0} > 0, {0}, 0.0) + log1p(exp(-abs({0}))))"},
     "bool": {
         "GT": "({} > {})",
         "GE": "({} >= {})",
@@ -37,15 +43,6 @@ _BY_RESULT = {
         "OR": "({} | {})",
     },
 }
-
-
-@intrinsic
-def select(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    """A choice with no branch, since numba's time grows with the number of branches."""
-    if chosen != otherwise:
-        return None
-    signature = chosen(types.boolean, chosen, chosen)
-    return signature, lambda context, builder, _, arguments: builder.select(*arguments)
 
 
 def literal(value: Any) -> str:

@@ -56,7 +56,7 @@ class Bound:
 class Numeric(Family):
     @property
     def _guesses(self) -> dict[str, Any]:
-        return {parameter.name: parameter.guess for parameter in self.parameters}
+        return {parameter.name: parameter.start for parameter in self.parameters}
 
     def encode(
         self, outcome: pd.Series, name: str, classes: tuple[str, ...], **from_table: Any

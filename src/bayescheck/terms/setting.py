@@ -145,7 +145,7 @@ def outcome_setting(
         centres + response.offsets(some)[:, None], axis=() if family.has_classes else 1
     )
     typical = {
-        p.name: as_prior(p.prior).quantile(0.5) if p.prior and not p.labels else np.array(p.guess)
+        p.name: as_prior(p.prior).quantile(0.5) if p.prior and not p.labels else p.start
         for p in family.parameters
     }
     information = family.information(eta, **typical, **response.given(some))

@@ -1,5 +1,8 @@
 """A family, a term or a kernel from outside the package gets every verb, and its own answers."""
 
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -76,14 +79,15 @@ def test_they_win_a_ranking_where_they_are_right(both, table):
         "poisson": both.target.model.but(family="poisson"),
         "flat": both.target.model.but(terms=()),
     }
-    assert bc.rank(rivals, table, seed=1).summary().index[0] == "right"
+    assert bc.rank(rivals, table, seed=1).best == "right"
 
 
 def test_they_are_calibrated_in_worker_processes(table):
     priors = {"intercept": "Normal(1, 0.5)", "season_sd": "LogNormal(-1, 0.3)"}
     model = bc.Regression("n ~ 1", family=Geometric(), terms=[Seasons()], priors=priors)
-    result = bc.calibrate(model, table[:48], "importance", replicates=60, workers=2, seed=1)
-    assert result.verdict == "calibrated"
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        result = bc.calibrate(model, table[:48], replicates=100, executor=pool, seed=1)
+    assert result.verdict == "trusted"
 
 
 def test_a_saved_fit_opens_with_its_draws_and_predicts_given_its_model(both, tmp_path):
