@@ -82,6 +82,21 @@ class Curve:
     call: Call
     coding: Coding = field(repr=False)
 
+    @property
+    def by(self) -> Factor | None:
+        """What gives each label a curve of its own, or as a number multiplies the curve."""
+        by = self.call.by
+        return None if by is None or self.call.series else self.coding.factors[by]
+
+    @property
+    def input_columns(self) -> tuple[str, ...]:
+        factors = filter(None, (*self.call.inputs, self.call.by))
+        return tuple(dict.fromkeys(name for factor in factors for name in factor.columns))
+
+    def is_over_dates(self, rows: pd.DataFrame) -> bool:
+        name = self.call.inputs[0].node
+        return isinstance(name, str) and rows[name].dtype.kind == "M"
+
 
 @dataclass(frozen=True)
 class Design:

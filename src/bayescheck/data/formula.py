@@ -11,7 +11,7 @@ formulaic's parser has no group terms and no bound on what `**` expands to, so t
 The tests hold the two to the same terms.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -23,7 +23,8 @@ from bayescheck.errors import InputError, unknown
 # A product of factors. The empty product is the intercept.
 type Term = tuple[Expression, ...]
 
-CALLS = ("gp",)
+# The options of each.
+CALLS = {"s": ("by", "period"), "gp": ("kernel",), "ar1": ("by",)}
 _DOT = Expression(0.0, ".", ())
 # Products tried while expanding. Powers meet each term several times, hence the margin.
 _MOST_PRODUCTS = 40 * limits.DESIGN_COLUMNS
@@ -54,7 +55,16 @@ class Call:
 
     @property
     def factors(self) -> tuple[Expression, ...]:
-        return *self.inputs, *(value for _, value in self.options if isinstance(value, Expression))
+        return self.inputs if self.by is None or self.series else (*self.inputs, self.by)
+
+    @property
+    def by(self) -> Expression | None:
+        return by if isinstance(by := dict(self.options).get("by"), Expression) else None
+
+    @property
+    def series(self) -> str | None:
+        """The column that divides the rows into series. Like a group, it may hold new labels."""
+        return self.by.label if self.by is not None and self.name == "ar1" else None
 
 
 @dataclass(frozen=True)
@@ -86,7 +96,8 @@ class Formula:
 
     @property
     def grouping_columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for group in self.groups for name in group.columns))
+        names = [name for group in self.groups for name in group.columns]
+        return tuple(dict.fromkeys([*names, *filter(None, (call.series for call in self.calls))]))
 
     @property
     def input_columns(self) -> tuple[str, ...]:
@@ -291,7 +302,10 @@ class _Parser:
 
     def plain(self, part: _Sum) -> list[Term]:
         if part.calls:
-            raise self.refuse(f"{part.calls[0].label} can only be added to the other terms.")
+            raise self.refuse(
+                f"{part.calls[0].label} can only be added to the other terms. For a curve that "
+                "differs by label, write s(x, by=arm)."
+            )
         if part.intercept is not None or part.groups:
             raise self.refuse("0, 1 and group terms can only be added. Put arithmetic inside I().")
         return list(part.terms.values())
@@ -338,7 +352,7 @@ class _Parser:
         groups = (Grouping(tuple(f.label for f in t), terms, (terms,) * is_correlated) for t in by)
         return _Sum(groups=list(groups))
 
-    def opens(self, names: Sequence[str]) -> bool:
+    def opens(self, names: Collection[str]) -> bool:
         """Whether a call to one of the names comes next."""
         token, *following = self.tokens[self.place : self.place + 2]
         return token.kind == "name" and token.text in names and following[0].text == "("
@@ -353,6 +367,8 @@ class _Parser:
                 self.place += 2
                 if key.text in options:
                     raise self.refuse(f"{name}() is given {key.text} twice.")
+                if key.text not in CALLS[name]:
+                    raise unknown(f"option of {name}()", key.text, CALLS[name])
                 options[key.text] = self.option()
             elif key.text != ")":
                 inputs.append(self.factor())
@@ -362,7 +378,12 @@ class _Parser:
             raise self.unexpected()
         if not inputs:
             raise self.refuse(f"{name}() needs an input, as in {name}(x).")
-        return Call(name, tuple(dict.fromkeys(inputs)), tuple(options.items()))
+        call = Call(name, tuple(dict.fromkeys(inputs)), tuple(options.items()))
+        if "by" in options and (call.by is None or call.by in call.inputs):
+            raise self.refuse(f"`by` names another column, without quotes: {name}(x, by=arm).")
+        if call.series and call.by and call.by.node != call.series:
+            raise self.refuse("the series of ar1() are named by a column, as in ar1(time, by=id).")
+        return call
 
     def option(self) -> str | float | Expression:
         token = self.tokens[self.place]

@@ -73,6 +73,9 @@ class ConditionalGaussian(ExactPosterior):
     `probes` are a few typical rows, at which the shortened rule for prediction is made accurate.
     """
 
+    reported: int | None = None
+    """How many columns are summarised, if not all. The rest are only drawn."""
+
     def __init__(
         self,
         conditional: Conditional,
@@ -108,7 +111,7 @@ class ConditionalGaussian(ExactPosterior):
         return fixed | {s.name: s.constrain(points[:, at]) for at, s in enumerate(self._free)}
 
     def moments(self) -> tuple[Array, Array]:
-        return self._moments[0].copy(), self._moments[1].copy()
+        return self._moments[0, : self.reported].copy(), self._moments[1, : self.reported].copy()
 
     def quantiles(self, probabilities: Array) -> Array:
         wanted = np.asarray(probabilities, dtype=float).tolist()
@@ -118,7 +121,7 @@ class ConditionalGaussian(ExactPosterior):
             for place, scalar, free in zip(self._places, self._free, self._marginals, strict=True):
                 row[place] = scalar.constrain(free.quantile(np.array(probability)))
             self._quantiles[probability] = row
-        return np.array([self._quantiles[probability] for probability in wanted])
+        return np.array([self._quantiles[probability][: self.reported] for probability in wanted])
 
     def density(self, column: int, points: Array) -> Array:
         points = np.asarray(points, dtype=float)

@@ -42,7 +42,9 @@ def gaussian_posterior(model: Additive) -> ExactPosterior:
         places = {s.name: model.layout.labels.index(s.name) for s in shown.free}
         probes = model.rows.iloc[:: len(model.rows) // PROBED_ROWS + 1]
         scalars = [*shown.free, *(scalar for scalar in shown.parameters if scalar.is_fixed)]
-        return ConditionalGaussian(conditional, scalars, places, conditional.guesses, probes)
+        posterior = ConditionalGaussian(conditional, scalars, places, conditional.guesses, probes)
+        posterior.reported = len(model.layout.labels)
+        return posterior
 
     linear, sigma, kinds = (
         model.linear,

@@ -68,26 +68,13 @@ def process_posterior(given: Process) -> ConditionalGaussian:
     places = {scalar.name: model.layout.labels.index(scalar.name) for scalar in searched.free}
     names = [scalar.name for scalar in searched.parameters]
     guesses = [dict(zip(names, searched.constrain(mode.free), strict=True)) for mode in model.modes]
-    posterior = _Posterior(
+    posterior = ConditionalGaussian(
         conditional, scalars, places, guesses, model.rows.iloc[evenly(model.count, 6)]
     )
     posterior.reported = len(model.layout.labels)
     posterior.shares_approximation = process.inducing.envelope is not None
     conditional.shapes_left = np.inf
     return posterior
-
-
-class _Posterior(ConditionalGaussian):
-    """f(Z) is drawn, but not summarised."""
-
-    reported: int
-
-    def moments(self) -> tuple[Array, Array]:
-        mean, sd = super().moments()
-        return mean[: self.reported], sd[: self.reported]
-
-    def quantiles(self, probabilities: Array) -> Array:
-        return super().quantiles(probabilities)[:, : self.reported]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,27 +5,25 @@ import pandas as pd
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.model import DeclaredTarget
+from bayescheck.data.steps import DAY, by_working_days, day_of_month, even_step, last_day
 from bayescheck.errors import InputError, listing
 
-LONGEST_HORIZON = 100_000
-# A value may be this share of a step off the grid, as 1958.08 is for a month.
-ROUNDING = 0.1
-# With fewer of the steps filled than this, an even grid is a coincidence of rounding.
-LEAST_FILLED = 0.3
-DAY = np.timedelta64(1, "D")
-WANDER = 4 * DAY
+LONGEST_HORIZON, MOST_ROWS = 100_000, 1_000_000
 
 
 def future_rows(target: DeclaredTarget, count: int) -> pd.DataFrame:
     """The next `count` values of the model's one input, at the step that its rows keep.
 
-    Rows may be missing. Dates follow the calendar: months, quarters, years and working days.
+    Rows may be missing. Dates follow the calendar: months, quarters, years and working days. With
+    groups or several series, there is a block of rows for each.
     """
     if not isinstance(count, int | np.integer) or not 1 <= count <= LONGEST_HORIZON:
         raise InputError(
             f"The horizon must be a whole number from 1 to {LONGEST_HORIZON:,}, not {count!r}."
         )
     needed = [name for name in target.inputs if name not in target.optional_inputs]
+    groups = [name for name in needed if name in target.open_inputs and len(needed) > 1]
+    needed = [name for name in needed if name not in groups] or needed
     if len(needed) != 1:
         raise InputError(
             f"A horizon continues one input, but the model reads {listing(needed) or 'none'}. "
@@ -44,21 +42,19 @@ def future_rows(target: DeclaredTarget, count: int) -> pd.DataFrame:
             f"The input {name!r} does not move in even steps, so it has no next value. Give the "
             "future rows as a table."
         )
-    return pd.DataFrame({name: future})
-
-
-def _step(values: Array) -> float | None:
-    """The step of the even grid that the sorted values lie on, if there is one."""
-    gaps = np.diff(values)
-    steps = np.round(gaps / np.median(gaps[gaps < 1.5 * gaps.min()]))
-    places = np.append(0, np.cumsum(steps))
-    step = float((values[-1] - values[0]) / places[-1])
-    on_grid = np.abs(values - values[0] - step * places).max() <= ROUNDING * step
-    return step if on_grid and np.mean(steps == 1) >= LEAST_FILLED else None
+    if not groups:
+        return pd.DataFrame({name: future})
+    series = target.table.frame[groups].drop_duplicates().sort_values(groups)
+    if len(series) * count > MOST_ROWS:
+        raise InputError(
+            f"{count:,} steps for each of {len(series):,} groups pass the limit of {MOST_ROWS:,} "
+            "rows. Shorten the horizon, or give the future rows as a table."
+        )
+    return series.merge(pd.DataFrame({name: future}), "cross")
 
 
 def _numbers(seen: Array, ahead: Array) -> Array | None:
-    step = _step(seen)
+    step = even_step(seen)
     return None if step is None else seen[-1] + step * ahead
 
 
@@ -66,35 +62,16 @@ def _dates(seen: Array, ahead: Array) -> Array | None:
     days, months = seen.astype("datetime64[D]"), seen.astype("datetime64[M]")
     clock = seen - days
     if (clock == clock[0]).all():
-        if (day := _day_of_month(days, months)) is not None:
-            if (step := _step(months.astype(float))) is None:
+        if (day := day_of_month(days)) is not None:
+            if (step := even_step(months.astype(float))) is None:
                 return None
             future = months[-1] + (round(step) * ahead).astype("timedelta64[M]")
-            return np.minimum(future.astype(days.dtype) + day, _last_day(future)) + clock[0]
-        skips_weekends = np.is_busday(days).all() and days[-1] - days[0] > 7 * DAY
-        if skips_weekends and _step(np.busday_count(days[0], days).astype(float)) == 1:
+            return np.minimum(future.astype(days.dtype) + day, last_day(future)) + clock[0]
+        if by_working_days(days):
             return np.busday_offset(days[-1], ahead) + clock[0]
     unit = np.diff(seen).min()
-    if (step := _step((seen - seen[0]) / unit)) is None:
+    if (step := even_step((seen - seen[0]) / unit)) is None:
         return None
     if step * ahead[-1] * (unit / DAY) > 1e6:
         raise InputError("The horizon reaches past any date that can be written. Shorten it.")
     return seen[-1] + unit * (step * ahead)
-
-
-def _day_of_month(days: Array, months: Array) -> np.timedelta64 | None:
-    """How far into its month each date lies, if the series goes by months."""
-    day, short_of_end = days - months.astype(days.dtype), _last_day(months) - days
-    if len(np.unique(months)) < len(months):
-        return None
-    if short_of_end.any() and ((day == day.max()) | (short_of_end == 0 * DAY)).all():
-        return day.max()
-    # Mid-month dates and first or last working days wander a little. Every fourth week drifts.
-    is_even = len(np.unique(np.diff(days))) == 1
-    if not short_of_end.any() or (short_of_end.max() <= WANDER and not is_even):
-        return 30 * DAY
-    return np.sort(day)[len(day) // 2] if np.ptp(day) <= WANDER and not is_even else None
-
-
-def _last_day(months: Array) -> Array:
-    return (months + np.timedelta64(1, "M")).astype("datetime64[D]") - DAY

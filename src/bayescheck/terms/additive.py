@@ -113,6 +113,10 @@ class Additive:
         """Whether the coefficients of η are its only weights."""
         return len(self.placed) == 1 + len(self.constants)
 
+    @property
+    def is_approximate(self) -> bool:
+        return any(placed.term.is_approximate for placed in self.placed)
+
     @cached_property
     def placed(self) -> list[Placed]:
         owned = [(name, term) for name, terms in self.predictors.items() for term in terms]
@@ -336,10 +340,21 @@ class Additive:
         assert factor is not None
         return factor
 
-    def columns_at(self, rows: pd.DataFrame) -> tuple[Any, Array]:
-        """The columns of η's weights side by side, and the part of η that is known."""
+    def columns_at(self, rows: pd.DataFrame, scalars: Array | None = None) -> tuple[Any, Array]:
+        """The columns of η's weights side by side, and the part of η that is known.
+
+        At new rows, a term that `moves_with_scales` needs one vector of the scalars.
+        """
+        parts = (
+            p.term.design(rows)
+            if scalars is None
+            else p.term.loadings(self.scales(p, scalars), rows)
+            for p in self.placed
+            if p.predictor == MAIN
+        )
+        terms = self.predictors[MAIN]
         designs, known = zip(
-            *(term.centred(term.design(rows)) for term in self.predictors[MAIN]), strict=True
+            *(t.centred(own) for t, own in zip(terms, parts, strict=True)), strict=True
         )
         return side_by_side(designs), sum(known, self.response.offsets(rows))
 

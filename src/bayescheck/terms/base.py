@@ -5,10 +5,10 @@
 last axis too, with classes innermost.
 """
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,15 @@ type Moments = tuple[Array, Array | None]
 COEFFICIENTS, KERNEL, FAMILY, SCALES, EFFECTS, WORKING = range(6)
 
 
+class Partial(NamedTuple):
+    """One curve of a term, by itself."""
+
+    label: str
+    inputs: tuple[str, ...]
+    """The table's columns that it reads. It is drawn along the first."""
+    at: Callable[[Scales, Array, pd.DataFrame, np.random.Generator | None], Moments]
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     """Settled on a table. The defaults suit a term whose v is standard normal."""
@@ -49,6 +58,10 @@ class Term:
     """Of a stack that holds no scalar."""
     compresses: ClassVar[bool] = True
     """Whether it adds only its dense columns times its weights, so that rows reduce by QR."""
+    is_approximate: ClassVar[bool] = False
+    """Whether it has a basis that `fidelity` checks."""
+    moves_with_scales: ClassVar[bool] = False
+    """Whether at new rows it has `loadings`, since `design` holds only at training rows."""
 
     @property
     def width(self) -> int:
@@ -207,6 +220,10 @@ class Term:
     @property
     def variables(self) -> list[tuple[int, Variable]]:
         """Each with its rank."""
+        return self.scalar_variables
+
+    @property
+    def scalar_variables(self) -> list[tuple[int, Variable]]:
         variables = []
         for name, (stack, places) in self.shown_scalars.items():
             labels = tuple(self.stacks[stack][at].name[len(name) + 1 : -1] for at in places)
@@ -264,6 +281,10 @@ class Term:
             eta += np.reshape(known, (-1, *[1] * (eta.ndim - 2)))
         return eta, None
 
+    def loadings(self, scales: Scales, rows: pd.DataFrame) -> Any:
+        """The columns that give its mean at any rows, at one value of the scales."""
+        return self.design(rows)
+
     def left_open(self, scales: Scales, rows: pd.DataFrame) -> Array | float:
         """The variance that `at` gives, where that does not depend on the weights."""
         return 0.0
@@ -274,14 +295,26 @@ class Term:
 
     def through(self, columns: Any, weights: Array) -> Array:
         """Columns times each draw of the weights: (draws, rows), and then any classes."""
+        return self.classes_last((self.classes_as_draws(weights) @ columns.T, None))[0]
+
+    def classes_as_draws(self, weights: Array) -> Array:
+        """Each draw's weights as a row for each class."""
+        by_class = weights.reshape(len(weights), -1, self.width).mT
+        return by_class.reshape(len(weights) * self.width, -1)
+
+    def classes_last(self, moments: Moments) -> Moments:
+        """Moments of such rows, as (draws, rows) and then any classes."""
         if not self.classes:
-            return weights @ columns.T
-        by_class = weights.reshape(len(weights), -1, self.width).mT.reshape(
-            len(weights) * self.width, -1
-        )
-        return (by_class @ columns.T).reshape(len(weights), self.width, -1).mT
+            return moments
+        mean, variance = moments
+        shape = len(mean) // self.width, self.width, -1
+        return mean.reshape(shape).mT, None if variance is None else variance.reshape(shape).mT
 
     # What is said of it.
+
+    @property
+    def partials(self) -> list[Partial]:
+        return []
 
     def key_of(self, parameter: Parameter) -> str:
         return parameter.stated_name
@@ -343,7 +376,7 @@ class Term:
     def refined(self, model: "Additive", scalars: Array) -> "Additive | None":
         return None
 
-    def for_prior(self, scales: Scales) -> Self:
+    def for_prior(self, scales: Scales, rows: pd.DataFrame) -> Self:
         """Fit to hold one draw of the prior at these scales."""
         return self
 

@@ -10,7 +10,7 @@ from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.families import Normal
 from bayescheck.terms.additive import Additive, Mode
-from bayescheck.terms.laplace import Expansion
+from bayescheck.terms.laplace import Expansion, working
 
 # Finite differences of the marginal likelihood need the inner mode to many digits.
 NEWTON_TOLERANCE = 1e-11
@@ -120,6 +120,30 @@ class Pilot:
 
 
 def fit_pilot(model: Additive) -> Pilot:
+    rough = rough_fit(model)
+    # Normal pseudo-observations are the data themselves, whatever the scales.
+    if model.modes or model.is_gaussian or not model.has_learned_scale:
+        return rough
+    surface, free = Surface(model, near=rough.expansion), model.searched.unconstrain(rough.scalars)
+    free = _climb(surface, free, surface.steps(free), [], ROUGHLY_LEVEL)[0]
+    scalars = model.searched.constrain(free)
+    return Pilot(scalars, expand_at(model, scalars, surface.near, 1e-3))
+
+
+def row_scores(
+    model: Additive, predictor: str, scalars: Array, weights: Array
+) -> tuple[Array, Array]:
+    """d log p / d predictor at each training row, and its variance. Both are (rows, classes)."""
+    fitted = model.latent(scalars[None], weights[None], model.rows)
+    score, information = working(model.family, predictor, model.y, fitted.mean, fitted.given)
+    if np.ndim(information) > score.ndim:
+        information = np.diagonal(information, axis1=-2, axis2=-1)
+    shape = len(model.y), -1
+    return score.reshape(shape), np.broadcast_to(information, score.shape).reshape(shape)
+
+
+def rough_fit(model: Additive) -> Pilot:
+    """At the best mode if one is known, and else at the guesses, with only the noise fitted."""
     searched = model.searched
     free = model.modes[0].free if model.modes else searched.unconstrain(searched.resting)
     scalars = searched.constrain(free)
@@ -128,14 +152,9 @@ def fit_pilot(model: Additive) -> Pilot:
         return Pilot(scalars, found)
     for _ in range((1 if model.is_gaussian else 3) * (model.noise in searched.moving)):
         scalars[model.noise] = _noise(model, found)
-        scalars = searched.constrain(free := searched.unconstrain(scalars))
+        scalars = searched.constrain(searched.unconstrain(scalars))
         found = expand_at(model, scalars, found, 1e-3)
-    # Normal pseudo-observations are the data themselves, whatever the scales.
-    if model.is_gaussian or not model.has_learned_scale:
-        return Pilot(scalars, found)
-    surface = Surface(model, near=found)
-    scalars = searched.constrain(_climb(surface, free, surface.steps(free), [], ROUGHLY_LEVEL)[0])
-    return Pilot(scalars, expand_at(model, scalars, surface.near, 1e-3))
+    return Pilot(scalars, found)
 
 
 def _noise(model: Additive, found: Expansion) -> float:

@@ -15,12 +15,13 @@ from bayescheck.models.additive.lone_process import require_a_function, target_f
 from bayescheck.models.additive.propriety import require_proper
 from bayescheck.models.additive.target import AdditiveTarget
 from bayescheck.terms.additive import Additive, Mode
+from bayescheck.terms.ar1.term import Autoregressions
 from bayescheck.terms.base import Term
 from bayescheck.terms.basis import Bases
 from bayescheck.terms.centring import Centres, centre_columns
 from bayescheck.terms.coefficients import WIDTH, Penalty, conjugate_noise, settle_linear
 from bayescheck.terms.constant import Constant, Level
-from bayescheck.terms.gp.defaults import require_suited, settle_curve, settle_process
+from bayescheck.terms.gp.defaults import require_suited, settle_curves, settle_process
 from bayescheck.terms.gp.kernel_text import parse_kernel
 from bayescheck.terms.gp.term import GaussianProcess
 from bayescheck.terms.groups import Groups
@@ -28,11 +29,13 @@ from bayescheck.terms.laplace import MAIN
 from bayescheck.terms.linear import Linear
 from bayescheck.terms.response import Response
 from bayescheck.terms.setting import Restoring, Setting, Stated, outcome_setting, parameter_setting
+from bayescheck.terms.smooth.term import Smooths
 
 # How each call in a formula is settled, and each kind of term restored.
-CURVES = {"gp": settle_curve}
+CURVES: dict[str, Any] = {"s": Smooths.of, "gp": settle_curves, "ar1": Autoregressions.of}
 KINDS: dict[str, Any] = {
-    kind.name: kind for kind in (Linear, Level, Bases, GaussianProcess, Groups)
+    kind.name: kind
+    for kind in (Linear, Level, Bases, Smooths, GaussianProcess, Autoregressions, Groups)
 }
 
 
@@ -125,8 +128,10 @@ class AdditiveModel(FormulaModel):
         terms: list[Term] = [settle_linear(setting, columns, penalty)]
         if self.terms and not setting.stated.prefix:
             terms.append(Bases.settle(self.terms, setting))
-        curves = [CURVES[curve.call.name](curve, setting) for curve in design.curves]
-        return setting, (*terms, *curves, *([Groups.settle(setting)] if design.groups else []))
+        for name, settle in CURVES.items():
+            if curves := [curve for curve in design.curves if curve.call.name == name]:
+                terms += settle(curves, setting)
+        return setting, (*terms, *([Groups.settle(setting)] if design.groups else []))
 
     def _constant(self, own: Any, setting: Setting) -> Constant:
         if self.shrinkage.conjugate and not (

@@ -154,7 +154,9 @@ class AdditiveTarget(DeclaredTarget):
         return mode_problem(self.additive)
 
     def exact(self) -> ExactPosterior:
-        return exact_posterior(self.additive)
+        posterior = exact_posterior(self.additive)
+        posterior.shares_approximation = self.additive.is_approximate
+        return posterior
 
     def maximum_likelihood(self) -> tuple[float, int]:
         return maximum_likelihood(self.additive)
@@ -171,12 +173,12 @@ class AdditiveTarget(DeclaredTarget):
 
     def fidelity(self, values: Array) -> Verdict:
         model = self.additive
-        scalars = model.unreport(values)[0] if model.modes else values
+        scalars = model.unreport(values)[0] if model.is_approximate else values
         return worst([placed.term.fidelity(model, scalars) for placed in model.placed])
 
     def refined(self, values: Array) -> Self | None:
         model = self.additive
-        scalars = model.unreport(values)[0] if model.modes else values
+        scalars = model.unreport(values)[0] if model.is_approximate else values
         for at in range(len(model.placed)):
             model = model.placed[at].term.refined(model, scalars) or model
         return None if model is self.additive else replace(self, additive=model)
@@ -244,7 +246,7 @@ class AdditiveTarget(DeclaredTarget):
     def simulate(self, rng: np.random.Generator) -> Simulation:
         model, scalars = self.additive, self.additive.scalars.draw(1, rng)
         model = model.with_terms(
-            lambda term: term.for_prior(self.additive.scales(self.additive.place_of(term), scalars))
+            lambda term: term.for_prior(model.scales(model.place_of(term), scalars), model.rows)
         )
         return with_outcomes(
             replace(self, additive=model),

@@ -1,5 +1,6 @@
 """Settling a GP's kernel and priors: stated ones as they are, the rest scaled to the table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, log, prod, sqrt
 
@@ -55,11 +56,13 @@ class Input:
         return bool(whole.sum() > 4 and (np.abs(steps - whole) < 0.11).all())
 
 
-def settle_curve(curve: Curve, setting: Setting) -> GaussianProcess:
+def settle_curves(curves: Sequence[Curve], setting: Setting) -> list[GaussianProcess]:
+    return [_settle_curve(curve, setting) for curve in curves]
+
+
+def _settle_curve(curve: Curve, setting: Setting) -> GaussianProcess:
     """A call such as gp(x, z, kernel='matern52')."""
     options = dict(curve.call.options)
-    for key in options.keys() - {"kernel"}:
-        raise unknown("option of gp()", key, ["kernel"])
     if not isinstance(kernel := options.get("kernel", "rbf"), str):
         raise InputError(
             f"In {curve.call.label}, put the kernel in quotes, as in kernel='matern52'."

@@ -191,7 +191,8 @@ def far_apart(points: Array, most: int) -> tuple[int, ...]:
     """The positions of a few points, each the farthest from those before it."""
     scaled = in_unit_box(points)
     chosen = [int(scaled.sum(axis=1).argmin())]
-    for _ in range(most - 1):
-        nearest = np.linalg.norm(scaled[:, None] - scaled[chosen], axis=2).min(axis=1)
+    nearest = np.full(len(points), np.inf)
+    for _ in range(min(most, len(points)) - 1):
+        nearest = np.minimum(nearest, np.linalg.norm(scaled - scaled[chosen[-1]], axis=1))
         chosen.append(int(nearest.round(9).argmax()))
     return tuple(sorted(set(chosen)))

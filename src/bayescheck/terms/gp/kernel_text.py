@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from itertools import product
 from math import inf
 
-import pandas as pd
-
+from bayescheck.data.steps import duration_days
 from bayescheck.errors import InputError, unknown
 from bayescheck.terms.gp.kernels import CORRELATIONS, LINEAR, PERIODIC
 
 LONGEST_KERNEL = 400
 MOST_COMPONENTS = 8
 MOST_SUMMANDS = 8
-# pandas has no duration for these, since the calendar's vary. A period is their average.
-DAYS_IN = {"year": 365.25, "quarter": 365.25 / 4, "month": 365.25 / 12, "week": 7.0}
 
 
 @dataclass(frozen=True)
@@ -102,7 +99,7 @@ def _component(
             f"given {ast.unparse(keywords[-1])}. Set a length scale or an amplitude under priors."
         )
     match keywords[0].value:
-        case ast.Constant(value=str() as duration) if 0 < (days := _days(duration)) < inf:
+        case ast.Constant(value=str() as duration) if 0 < (days := duration_days(duration)) < inf:
             return StatedComponent(kind, inputs, days, in_days=True)
         case ast.Constant(value=int() | float() as period) if 0 < period < 1e300:
             return StatedComponent(kind, inputs, float(period))
@@ -110,15 +107,3 @@ def _component(
         "A period is a positive number in the input's unit, or for dates a duration such as "
         f"'7 days' or '1 year', not {ast.unparse(keywords[0].value)}."
     )
-
-
-def _days(duration: str) -> float:
-    """Zero if the text is no duration."""
-    count, _, unit = duration.strip().rpartition(" ")
-    try:
-        if (days := DAYS_IN.get(unit.lower().removesuffix("s"))) is not None:
-            return float(count or 1) * days
-        # pandas would take a bare number for nanoseconds.
-        return pd.Timedelta(duration) / pd.Timedelta(days=1) if unit[-1:].isalpha() else 0.0
-    except (ValueError, OverflowError):
-        return 0.0

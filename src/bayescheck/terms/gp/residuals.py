@@ -11,8 +11,7 @@ from bayescheck.core.arrays import Array
 from bayescheck.terms.gp.inducing import in_unit_box
 from bayescheck.terms.gp.kernels import PERIODIC
 from bayescheck.terms.gp.process import Process
-from bayescheck.terms.laplace import working
-from bayescheck.terms.search import Surface
+from bayescheck.terms.search import Surface, row_scores
 
 # In standard errors. A false alarm costs only one more search.
 ALARM = 3.0
@@ -54,8 +53,9 @@ def finer_starts(process: Process, scalars: Array) -> list[Array]:
 def _scores(process: Process, scalars: Array) -> tuple[Array, Array]:
     """d log p / df at each point, and its variance."""
     model, index = process.model, process.term.index
-    fitted = model.latent(scalars[None], Surface(model).weights(scalars)[None], model.rows)
     predictor = str(model.place_of(process.term).predictor)
-    score, information = working(model.family, predictor, model.y, fitted.mean, fitted.given)
-    totals = np.bincount(index, np.broadcast_to(information, score.shape)[0])
-    return np.bincount(index, score[0]), np.maximum(totals, np.finfo(float).tiny)
+    score, information = row_scores(model, predictor, scalars, Surface(model).weights(scalars))
+    # Of several classes, the one that the rows say most of.
+    best = information.sum(axis=0).argmax()
+    totals = np.bincount(index, information[:, best])
+    return np.bincount(index, score[:, best]), np.maximum(totals, np.finfo(float).tiny)

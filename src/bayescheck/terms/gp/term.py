@@ -52,6 +52,8 @@ class GaussianProcess(Term):
     """Each training row's place among the distinct inputs."""
     name: ClassVar[str] = "gp"
     scalar_rank: ClassVar[int] = KERNEL
+    is_approximate: ClassVar[bool] = True
+    moves_with_scales: ClassVar[bool] = True
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -322,7 +324,7 @@ class GaussianProcess(Term):
         is_enough = self.fidelity(model, scalars) == "trusted"
         return None if is_enough else approximation.enlarged(Process(model, self), scalars)
 
-    def for_prior(self, scales: Scales) -> Self:
+    def for_prior(self, scales: Scales, rows: pd.DataFrame) -> Self:
         """A drawn kernel may be rougher than the data's."""
         points, drawn = self.inducing.points, Envelope(self.theta(scales), np.ones(1))
         if len(points) <= MOST_SIMULATED_POINTS:
