@@ -142,10 +142,11 @@ def row_scores(
     return score.reshape(shape), np.broadcast_to(information, score.shape).reshape(shape)
 
 
-def rough_fit(model: Additive) -> Pilot:
+def rough_fit(model: Additive, guesses: Array | None = None) -> Pilot:
     """At the best mode if one is known, and else at the guesses, with only the noise fitted."""
     searched = model.searched
-    free = model.modes[0].free if model.modes else searched.unconstrain(searched.resting)
+    guesses = searched.resting if guesses is None else guesses
+    free = model.modes[0].free if model.modes else searched.unconstrain(guesses)
     scalars = searched.constrain(free)
     found = expand_at(model, scalars, tolerance=1e-3)
     if model.modes:

@@ -115,7 +115,7 @@ class AdditiveTarget(DeclaredTarget):
             default_priors=frozenset(defaults),
             proper=all(term.is_proper for term in terms),
             facts=family.facts(self.classes)
-            | {key: fact for term in terms for key, fact in term.facts.items()},
+            | {p.prefix + key: fact for p in model.placed for key, fact in p.term.facts.items()},
             baselines={k: at for own in model.linears for k, at in own.coding.baselines.items()},
         )
 

@@ -41,6 +41,11 @@ class Features(ABC):
     def mixed(self, mixing: Array) -> Columns:
         """The function that gives the features at some points, times a matrix."""
 
+    @property
+    def cover(self) -> Array:
+        """Points all over its domain."""
+        return self.knots.reshape(len(self.knots), -1)
+
     def trend(self, points: Array) -> Array:
         """The functions that the penalty leaves alone. The constant is first."""
         return np.column_stack([np.ones(len(points)), points])
@@ -97,6 +102,10 @@ class Cyclic(Features):
             return np.hstack([np.sin(angles), np.cos(angles)])
 
         return _in_batches(waves, mixing / np.tile(self.knots, 2)[:, None] ** 2)
+
+    @property
+    def cover(self) -> Array:
+        return np.linspace(0, 1, self.size + 1, endpoint=False)[:, None]
 
     def trend(self, points: Array) -> Array:
         return np.ones((len(points), 1))

@@ -23,8 +23,10 @@ from bayescheck.core.layout import evenly
 from bayescheck.core.priors import Parameter
 from bayescheck.terms.smooth.spline import Spline
 
-MOST_CELLS, CHECKED_POINTS, GROWTH = 3000, 200, 1.25
+MOST_CELLS, CHECKED_POINTS, GROWTH = 3000, 500, 1.2
 COVERED = 0.95
+# A new basis beats the aim by this factor, and gives this weight to where no row lies.
+ROOM, ELSEWHERE = 0.8, 0.03
 # Of the sd's prior median.
 TRIED_SDS = np.geomspace(1e-4, 1e6, 200)
 
@@ -54,23 +56,41 @@ class Resolution:
     def bends(self) -> Array:
         return self.spline.all_bends(self.rows)
 
-    def error(self, count: int) -> float:
-        """Of keeping so many bends."""
-        if count >= self.bends.shape[1] or not self._evidence:
-            return 0.0
-        (mean, sd), (true_mean, true_sd) = self._posterior(count), self._whole
-        return float(np.quantile(np.hypot(mean - true_mean, sd - true_sd) / true_sd, COVERED))
+    @cached_property
+    def error(self) -> float:
+        return self._error(self.bends.T @ self.spline.bends)
 
     def enlarged(self, aim: float) -> Spline:
         """With the fewest bends that meet the aim, or else the most. It may be the same spline."""
-        kept = count = self.spline.bends.shape[1]
-        while count < self.spline.most_bends and self.error(count) > aim:
-            count = min(int(GROWTH * count) + 1, self.spline.most_bends)
-        return self.spline if count == kept else self.spline.with_bends(self.bends[:, :count])
+        count, most = self.spline.bends.shape[1], min(self.spline.most_bends, self.bends.shape[1])
+        if self.error <= aim or count >= most:
+            return self.spline
+        ranked = self._by_relevance()
+        while count < most and self._error(ranked[:, :count]) > aim * ROOM:
+            count = min(int(GROWTH * count) + 1, most)
+        return self.spline.with_bends(self.bends @ ranked[:, :count])
+
+    def _error(self, kept: Array) -> float:
+        """Of keeping only these mixtures of the bends."""
+        if not self._evidence:
+            return 0.0
+        (mean, sd, _), (true_mean, true_sd, _) = self._posterior(kept), self._whole
+        return float(np.quantile(np.hypot(mean - true_mean, sd - true_sd) / true_sd, COVERED))
+
+    def _by_relevance(self) -> Array:
+        """Mixtures of the bends, first those that are largest where the curve is best known."""
+        scaled = np.vstack([own.bends for own in self._evidence]) / self._whole[1][:, None]
+        plain = self.spline.bent(self.bends)(self.spline.cover(self.rows))
+        gram = scaled.T @ scaled / np.sum(scaled**2)
+        return np.linalg.eigh(gram + ELSEWHERE * plain.T @ plain / np.sum(plain**2))[1][:, ::-1]
+
+    @property
+    def typical_sd(self) -> float:
+        return self._whole[2] if self._evidence else float(self._prior[0][-1])
 
     @cached_property
-    def _whole(self) -> tuple[Array, Array]:
-        return self._posterior(self.bends.shape[1])
+    def _whole(self) -> tuple[Array, Array, float]:
+        return self._posterior(np.eye(self.bends.shape[1]))
 
     @cached_property
     def _evidence(self) -> list[Evidence]:
@@ -97,25 +117,27 @@ class Resolution:
                 if variance.all():
                     yield Evidence(left.T * precision @ left, pull @ left, left[checked], variance)
 
-    def _posterior(self, count: int) -> tuple[Array, Array]:
-        """The curves' means and sds at the checked points."""
+    def _posterior(self, kept: Array) -> tuple[Array, Array, float]:
+        """The curves' means and sds at the checked points, and the weights' typical sd."""
         sds, heights = self._prior
         parts = []
         for own in self._evidence:
             check_time()
-            precisions, vectors = np.linalg.eigh(own.information[:count, :count])
-            precisions, pull = precisions.clip(0), own.pull[:count] @ vectors
+            precisions, vectors = np.linalg.eigh(kept.T @ own.information @ kept)
+            vectors = kept @ vectors
+            precisions, pull = precisions.clip(0), own.pull @ vectors
             variances = 1 / (precisions + sds[:, None] ** -2)
             gains = pull**2 * variances + np.log(variances / sds[:, None] ** 2)
             heights = heights + gains.sum(axis=1) / 2
-            loadings = (own.bends[:, :count] @ vectors).T
+            loadings = (own.bends @ vectors).T
             parts.append(
                 (pull * variances @ loadings, variances @ loadings**2 + own.trend_variance)
             )
         means, variances = (np.hstack(moments) for moments in zip(*parts, strict=True))
         shares = special.softmax(heights)
         mean = shares @ means
-        return mean, np.sqrt(shares @ (variances + (means - mean) ** 2))
+        typical = float(np.exp(shares @ np.log(sds)))
+        return mean, np.sqrt(shares @ (variances + (means - mean) ** 2)), typical
 
     @cached_property
     def _prior(self) -> tuple[Array, Array]:

@@ -118,14 +118,13 @@ class Spline(Basis):
     def with_bends(self, bends: Array) -> Self:
         return replace(self, bends=bends.copy())
 
+    def cover(self, rows: pd.DataFrame) -> Array:
+        """Points that stand for the rows, and also for any gaps between them."""
+        return np.vstack([_typical(self.points(rows)), self.features.cover])
+
     def all_bends(self, rows: pd.DataFrame) -> Array:
-        """Every one, the largest first: over the rows, and also over any gaps between them."""
-        points, knots = _typical(self.points(rows)), self.features.knots
-        if not isinstance(self.features, Cyclic):
-            points = np.vstack([points, knots.reshape(len(knots), -1)])
-        else:
-            points = np.vstack([points, np.linspace(0, 1, self.features.size)[:, None]])
-        whole = self.bent(np.eye(self.features.size))(points)
+        """Every one, the largest first."""
+        whole = self.bent(np.eye(self.features.size))(self.cover(rows))
         squares, vectors = np.linalg.eigh(whole.T @ whole)
         return vectors[:, squares > ROUNDING * squares[-1]][:, ::-1]
 

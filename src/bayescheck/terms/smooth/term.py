@@ -130,31 +130,43 @@ class Smooths(Bases):
         typical = np.median(scalars, axis=0)
         return self._resolutions(model, typical, expand_at(model, typical, tolerance=1e-3).weights)
 
-    def _replaced(self, model: Additive, splines: list[Spline]) -> tuple[Self, Additive]:
+    def _replaced(self, model: Additive, splines: list[Spline]) -> Additive | None:
         if all(new is old for new, old in zip(splines, self.bases, strict=True)):
-            return self, model
-        term = self._with(splines)
-        return term, model.with_terms(lambda own: term if own is self else own)
+            return None
+        return model.with_terms(lambda own: self._with(splines) if own is self else own)
 
     def adapted(self, model: Additive) -> Additive:
-        """A larger basis leaves less noise, which may show that it should be larger still."""
-        term = self
-        for _ in range(ROUNDS):
-            pilot, before = rough_fit(model), term
-            found = term._resolutions(model, pilot.scalars, pilot.expansion.weights)
-            term, model = term._replaced(model, [own.enlarged(AIMED_ERROR) for own in found])
-            if term is before:
+        """The first does so for every predictor's, since each curve changes what the others see.
+
+        A larger basis leaves less noise, which may show that it should be larger still.
+        """
+        places = [at for at, placed in enumerate(model.placed) if isinstance(placed.term, Smooths)]
+        scalars = model.searched.resting
+        for _ in range(ROUNDS * (model.placed[places[0]].term is self)):
+            pilot, fitted = rough_fit(model, scalars), model
+            scalars = pilot.scalars.copy()
+            for placed in (fitted.placed[at] for at in places):
+                term = placed.term
+                assert isinstance(term, Smooths)
+                found = list(term._resolutions(fitted, pilot.scalars, pilot.expansion.weights))
+                scalars[placed.scalars["smooth_sd"]] = [own.typical_sd for own in found]
+                model = term._replaced(model, [own.enlarged(AIMED_ERROR) for own in found]) or model
+            # Under normal noise, the sds that the rough fit had make little difference.
+            if model is fitted and (
+                model.is_gaussian or np.allclose(scalars, pilot.scalars, 0.5, 0)
+            ):
                 break
         return model
 
     def fidelity(self, model: Additive, scalars: Array) -> Verdict:
         verdicts = [Verdict("trusted")]
         for own in self._at_draws(model, scalars):
-            if not (error := own.error(count := own.spline.bends.shape[1])) <= TRUSTED_ERROR:
+            if not (error := own.error) <= TRUSTED_ERROR:
                 reason = (
-                    f"The basis of {own.spline.name} limits the curve: more than its {count} "
-                    f"bends would move it by up to {error:.1f} sds, where {TRUSTED_ERROR} is "
-                    "allowed; transform the input, or give a jump or a cycle a term of its own."
+                    f"The basis of {model.place_of(self).prefix}{own.spline.name} limits the "
+                    f"curve: more than its {own.spline.size} columns would move it by {error:.2f} "
+                    f"sds, where {TRUSTED_ERROR} is allowed; transform the input, or give a jump "
+                    "or a cycle a term of its own."
                 )
                 verdicts.append(
                     Verdict("caution" if error <= UNTRUSTED_ERROR else "untrusted", reason)
@@ -163,13 +175,10 @@ class Smooths(Bases):
 
     def refined(self, model: Additive, scalars: Array) -> Additive | None:
         splines = [
-            own.spline
-            if own.error(own.spline.bends.shape[1]) <= TRUSTED_ERROR
-            else own.enlarged(AIMED_ERROR)
+            own.spline if own.error <= TRUSTED_ERROR else own.enlarged(AIMED_ERROR)
             for own in self._at_draws(model, scalars)
         ]
-        term, larger = self._replaced(model, splines)
-        return None if term is self else larger
+        return self._replaced(model, splines)
 
     def for_prior(self, scales: Scales, rows: pd.DataFrame) -> Self:
         return self._with([own.with_bends(own.all_bends(rows)) for own in self.bases])
