@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.utils import replace_rvs_by_values
-from pytensor.graph import clone_replace
+from pymc.logprob.utils import local_remove_check_parameter, replace_rvs_by_values
+from pytensor.graph import clone_replace, rewrite_graph
+from pytensor.graph.rewriting.basic import in2out
 
 from bayescheck.core.arrays import Tensor
 from bayescheck.density.solver import Solve
@@ -78,7 +79,15 @@ def density_graph(
         if (transform := model.rvs_to_transforms[rv])
     ]
     found = expressed(model, [*outputs, *of_transforms], symbols)
-    terms = [term.sum() for term in log_terms(model, symbols, jacobian=False).values()]
+    by_owner = log_terms(model, symbols, jacobian=False)
+    # A prior's numbers were checked when it was stated.
+    priors = rewrite_graph(
+        [by_owner.pop(rv) for rv in rvs],
+        include=(),
+        custom_rewrite=in2out(local_remove_check_parameter),
+        clone=True,
+    )
+    terms = [term.sum() for term in (*priors, *by_owner.values())]
     log_density = pt.add(*terms, data["jacobian"] * sum(found[len(outputs) :] + log_jacobians, 0.0))
     return log_density, [*parts, *found[: len(outputs)]]
 

@@ -1,7 +1,7 @@
-"""exp and log with no branch or call, so that LLVM runs them on several rows at once.
+"""The smallest pieces of compiled code, with no branch or call in them.
 
-numba calls the C library's, a row at a time, unless Intel's SVML is installed. These are right to
-two units in the last place. Rounding matters here, so no sum may be rearranged.
+Without Intel's SVML, numba calls the C library's exp and log a row at a time. These run on several
+rows at once, and are right to two units in the last place. No sum in them may be rearranged.
 """
 
 from math import factorial, inf, nan, sqrt
@@ -10,6 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 # Adding this rounds to a whole number, which is then in the lowest bits.
@@ -37,6 +38,27 @@ def select(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
         return None
     signature = chosen(types.boolean, chosen, chosen)
     return signature, lambda context, builder, _, arguments: builder.select(*arguments)
+
+
+@intrinsic
+def copy_into(_: Any, target: Any, source: Any) -> Any:
+    """Copy a vector to the start of another, in one instruction where a loop would take dozens."""
+
+    def one_by_one(target: Any, source: Any) -> None:
+        for at in range(len(source)):
+            target[at] = source[at]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if (target.layout, source.layout, target.dtype) != ("C", "C", source.dtype):
+            return context.compile_internal(builder, one_by_one, signature, arguments)
+        to, of = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        cgutils.raw_memmove(builder, to.data, of.data, of.nitems, of.itemsize)
+        return context.get_dummy_value()
+
+    return types.void(target, source), generate
 
 
 @intrinsic

@@ -93,7 +93,8 @@ def _lowered(graph: Graph, structure: object, signature: Signature) -> tuple[Any
     # Importing PyMC registers the rewrite that turns a failed parameter check into -inf.
     import pymc  # noqa: F401
 
-    from bayescheck.density.loops import Source
+    from bayescheck.density.loops import compute
+    from bayescheck.density.source import Source
 
     (point, *data), outputs = _symbolic(graph, structure, signature)
     # Stabilising must come before the gradient, but must leave in the views that stop a gradient.
@@ -112,13 +113,13 @@ def _lowered(graph: Graph, structure: object, signature: Signature) -> tuple[Any
         inputs.append(f"carray(as_pointer(table[{at}]), ({shape}), np.{dtype})")
         at += 1 + ndim
     source = Source(whole, inputs)
-    results = source.compute(whole.outputs[2:])
+    results = compute(source, whole.outputs[2:])
     with source.block("if output_size:"):
         source.emit(f"if output_size != {' + '.join(v.shape[0] for v in results)}: return math.nan")
-        source.write_side_by_side(source.named("carray(outputs, output_size)"), results)
+        source.side_by_side(source.named("carray(outputs, output_size)"), results)
         source.emit("return 0.0")
-    height, slope = source.compute(whole.outputs[:2])
-    source.write_side_by_side(source.named("carray(gradient, size)"), [slope])
+    height, slope = compute(source, whole.outputs[:2])
+    source.side_by_side(source.named("carray(gradient, size)"), [slope])
     text = "\n".join([f"def graph({ARGUMENTS}):", *source.lines, f"    return {height.at(())}"])
     names = source.globals | {
         "__name__": __name__,

@@ -8,9 +8,17 @@ from typing import Any
 import numpy as np
 from pytensor.graph import Apply
 
-from bayescheck.density.elementary import exp, log, log1p, select
+from bayescheck.density.elementary import copy_into, exp, log, log1p, select
 
-NAMES = {"np": np, "math": math, "select": select, "exp": exp, "log": log, "log1p": log1p}
+NAMES = {
+    "np": np,
+    "math": math,
+    "select": select,
+    "exp": exp,
+    "log": log,
+    "log1p": log1p,
+    "copy_into": copy_into,
+}
 """The globals that the expressions read."""
 
 # By the name of the operation's class. One with more inputs than places is applied in turn.
