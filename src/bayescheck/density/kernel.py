@@ -24,7 +24,7 @@ from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.blueprint import Blueprint, Graph
 from bayescheck.density.cache import cache_key
 from bayescheck.density.fingerprint import fingerprint
-from bayescheck.density.native import FAST_MATH, KERNEL, as_pointer
+from bayescheck.density.native import FAST_MATH, KERNEL, address_of, as_pointer
 from bayescheck.progress import progress
 
 type Signature = tuple[tuple[str, str, int], ...]
@@ -158,9 +158,7 @@ def _kernel(build: Callable[[], Any], key: str | None) -> Kernel:
                 function._cache = store
                 function.compile(KERNEL)
                 (compiled,) = function.overloads.values()
-        kernel = Kernel(
-            compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), compiled
-        )
+        kernel = Kernel(address_of(compiled), compiled)
     if key:
         _kernels_by_key[key] = kernel
     return kernel

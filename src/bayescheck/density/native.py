@@ -8,6 +8,7 @@ import numpy as np
 import pytensor
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from bayescheck.core.arrays import Array
@@ -38,6 +39,24 @@ def as_pointer(_: Any, address: Any) -> Any:
     return types.voidptr(address), generate
 
 
+def _call(context: Any, builder: Any, signature: Any, address: Any, numbers: Any) -> Any:
+    """By numba's own convention, since a C wrapper would have it compile the function twice."""
+    convention, kinds = context.call_conv, (signature.return_type, signature.args)
+    function = builder.inttoptr(address, convention.get_function_type(*kinds).as_pointer())
+    passed = [
+        builder.inttoptr(number, context.get_value_type(kind))
+        if isinstance(kind, types.CPointer)
+        else number
+        for number, kind in zip(numbers, signature.args, strict=True)
+    ]
+    return convention.call_function(builder, function, *kinds, passed)
+
+
+def address_of(result: Any) -> int:
+    """Of a compiled function, for `_call`."""
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
 @intrinsic
 def _call_kernel(
     _: Any, address: Any, size: Any, point: Any, gradient: Any, count: Any, outputs: Any, table: Any
@@ -45,15 +64,7 @@ def _call_kernel(
     """Call the kernel at `address`, and give NaN if it raises. Pointers are passed as addresses."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convention, kinds = context.call_conv, (KERNEL.return_type, KERNEL.args)
-        function = builder.inttoptr(arguments[0], convention.get_function_type(*kinds).as_pointer())
-        passed = [
-            builder.inttoptr(argument, context.get_value_type(kind))
-            if isinstance(kind, types.CPointer)
-            else argument
-            for argument, kind in zip(arguments[1:], KERNEL.args, strict=True)
-        ]
-        status, height = convention.call_function(builder, function, *kinds, passed)
+        status, height = _call(context, builder, KERNEL, arguments[0], arguments[1:])
         return builder.select(status.is_error, ir.Constant(height.type, np.nan), height)
 
     return types.float64(*[types.int64] * 7), generate
@@ -70,8 +81,13 @@ def call_routine(_: Any, address: Any, arrays: Any) -> Any:
             context.make_array(kind)(context, builder, builder.extract_value(arguments[1], at)).data
             for at, kind in enumerate(arrays)
         ]
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), pointers)
+        _call(
+            context,
+            builder,
+            ROUTINE,
+            arguments[0],
+            [builder.ptrtoint(p, cgutils.intp_t) for p in pointers],
+        )
         return context.get_dummy_value()
 
     return types.void(types.int64, arrays), generate

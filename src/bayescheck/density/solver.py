@@ -14,17 +14,29 @@ import numpy as np
 import pytensor.tensor as pt
 from numba import carray
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from bayescheck.core.arrays import Array, Tensor
+from bayescheck.density.cache import cache_key
 from bayescheck.density.elimination import Elimination
-from bayescheck.density.native import FAST_MATH, ROUTINE, as_pointer, call_routine, compiled
+from bayescheck.density.native import (
+    FAST_MATH,
+    ROUTINE,
+    address_of,
+    as_pointer,
+    call_routine,
+    compiled,
+)
 
 # A table starts with the routines' addresses and two sizes; then each array's address and rows.
 FORWARD, BACKWARD, WORK, WEIGHTS, ARRAYS = range(5)
-_part = numba.njit(
-    fastmath=FAST_MATH, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+_part_options: dict[str, Any] = {
+    "fastmath": FAST_MATH,
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+_part = numba.njit(**_part_options)
 
 
 def solver_table(plan: Elimination) -> tuple[Array, list[Array]]:
@@ -39,7 +51,7 @@ def solver_table(plan: Elimination) -> tuple[Array, list[Array]]:
     size, width = len(plan.order), plan.border.shape[1]
     work = len(plan.columns) + (size + 1 + width) * (width + 1)
     entries = [number for array in arrays for number in (array.ctypes.data, len(array))]
-    addresses = [routine.address for routine in _routines()]
+    addresses = map(address_of, _routines())
     return np.array([*addresses, work, size, *entries], np.int64), arrays
 
 
@@ -272,8 +284,10 @@ def _backward(
 
 @cache
 def _routines() -> list[Any]:
-    options = {"fastmath": FAST_MATH, "error_model": "numpy"}
-    return [compiled(routine, numba.cfunc, ROUTINE, **options) for routine in (_forward, _backward)]
+    routines = (
+        compiled(each, numba.njit, ROUTINE, **_part_options) for each in (_forward, _backward)
+    )
+    return [routine.overloads[ROUTINE.args] for routine in routines]
 
 
 def _solve(table: Array, values: Array, z: Array) -> tuple[Array, Array]:
@@ -316,6 +330,6 @@ class _Unsolve(Solve):
 _for_python: Callable[[Any], Any] = cache(numba.njit)
 
 
-@register_funcify_default_op_cache_key(Solve)
+@register_funcify_and_cache_key(Solve)
 def _in_a_graph(op: Solve, **_: Any) -> Any:
-    return numba_njit(op.routine)
+    return numba_njit(op.routine), cache_key(op.routine)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from bayescheck.core.arrays import Array, Tensor
+from bayescheck.density.cache import cache_key
 
 
 class Carry(Op):
@@ -50,7 +51,7 @@ def carry(shift: Tensor, gain: Tensor, damping: Any = 0.0, *, backwards: bool = 
     )
 
 
-@register_funcify_default_op_cache_key(Carry)
+@register_funcify_and_cache_key(Carry)
 def _compiled(op: Carry, **_: Any) -> Any:
     step = -1 if op.backwards else 1
 
@@ -65,4 +66,4 @@ def _compiled(op: Carry, **_: Any) -> Any:
                 carried[at + step, k] = shift[at, k] + gain[at, k] * p / (1 + damping[at, k] * p)
         return carried
 
-    return carried_on
+    return carried_on, cache_key(Carry, step)
