@@ -67,7 +67,7 @@ MODELS = {
     "gp noiseless": bc.GP("y ~ x", kernel="matern12", priors={"sigma": 0}),
     "gp and groups": bc.Regression("y ~ w + gp(x) + (1 | site)"),
     "smooths": bc.Regression("y ~ s(x, by=rater) + s(w, period=3) + (1 | site)"),
-    "surface": bc.Regression("y ~ s(x, w)"),
+    "surface": bc.Regression(["y ~ s(x, w)", "sigma ~ s(days)"]),
     "class curves": bc.Regression("grade ~ s(x) + ar1(w, by=rater)", family="categorical"),
     "series": bc.Regression("y ~ x + ar1(w, by=site) + ar1(x) + (1 | site)"),
     "two gps": bc.Regression("events ~ gp(x) + gp(w, kernel='matern52')", family="poisson"),

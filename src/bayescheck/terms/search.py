@@ -8,9 +8,10 @@ from scipy import optimize
 
 from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
+from bayescheck.core.gaussian import as_dense, inverse_root
 from bayescheck.families import Normal
 from bayescheck.terms.additive import Additive, Mode
-from bayescheck.terms.laplace import Expansion, working
+from bayescheck.terms.laplace import FEW_WEIGHTS, MAIN, Expansion, side_by_side, working
 
 # Finite differences of the marginal likelihood need the inner mode to many digits.
 NEWTON_TOLERANCE = 1e-11
@@ -22,6 +23,7 @@ WIDEST = 1.5
 # Slopes, in log density a step, at which a search and a pilot stop.
 LEVEL, ROUGHLY_LEVEL = 0.05, 1.0
 NORMAL_MAD = 0.6745
+HEDGES = 5
 
 
 def expand_at(
@@ -47,6 +49,43 @@ def expand_at(
             prior, {str(normal.noise): scalars[model.noise]}
         )
     return likelihood.expand(prior, given, near, tolerance)
+
+
+def expand_typically(model: Additive, scalars: Array, near: Expansion | None = None) -> Expansion:
+    """About weights that are typical of the posterior, which beside a second formula no mode is.
+
+    At the mode, η passes through any isolated row and the noise there shrinks to nothing. So each
+    row is counted half at one posterior sd of η above its place, and half at one below.
+    """
+    if len(model.predictors) == 1 or model.gaussian.size > FEW_WEIGHTS:
+        return expand_at(model, scalars, near, 1e-3)
+    plain, prior, given = (
+        model.likelihood_at(scalars),
+        model.normal_prior(scalars),
+        model.given(scalars),
+    )
+    columns, twice = (
+        as_dense(side_by_side(plain.designs[MAIN])),
+        np.tile(np.arange(len(plain.y)), 2),
+    )
+    columns = columns @ prior.weights(np.eye(len(prior.mean)))[: columns.shape[1]]
+    doubled = replace(
+        plain,
+        designs={name: tuple(own[twice] for own in parts) for name, parts in plain.designs.items()},
+        offsets={name: offset[twice] for name, offset in plain.offsets.items()},
+        y=plain.y[twice],
+        repeats=plain.repeats[twice] / 2,
+        given={name: values[twice] for name, values in plain.given.items()},
+    )
+    found, slopes = None, plain.derivatives(prior.weights(prior.mean), given)
+    for _ in range(HEDGES):
+        root = inverse_root(prior.pulled_back(*slopes)[1] + prior.precision)[0]
+        sds = np.linalg.norm(columns @ root, axis=1)
+        offsets = {**doubled.offsets, MAIN: doubled.offset + np.r_[sds, -sds]}
+        found = replace(doubled, offsets=offsets).expand(prior, given, found, 1e-2)
+        slopes = found.gradient, found.information
+    assert found is not None
+    return found
 
 
 class Surface:
@@ -127,7 +166,7 @@ def fit_pilot(model: Additive) -> Pilot:
     surface, free = Surface(model, near=rough.expansion), model.searched.unconstrain(rough.scalars)
     free = _climb(surface, free, surface.steps(free), [], ROUGHLY_LEVEL)[0]
     scalars = model.searched.constrain(free)
-    return Pilot(scalars, expand_at(model, scalars, surface.near, 1e-3))
+    return Pilot(scalars, expand_typically(model, scalars, surface.near))
 
 
 def row_scores(
@@ -148,7 +187,7 @@ def rough_fit(model: Additive, guesses: Array | None = None) -> Pilot:
     guesses = searched.resting if guesses is None else guesses
     free = model.modes[0].free if model.modes else searched.unconstrain(guesses)
     scalars = searched.constrain(free)
-    found = expand_at(model, scalars, tolerance=1e-3)
+    found = expand_typically(model, scalars)
     if model.modes:
         return Pilot(scalars, found)
     for _ in range((1 if model.is_gaussian else 3) * (model.noise in searched.moving)):

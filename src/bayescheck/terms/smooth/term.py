@@ -21,7 +21,7 @@ from bayescheck.terms.additive import Additive
 from bayescheck.terms.base import WORKING, Moments, Partial, Scales
 from bayescheck.terms.basis import Bases
 from bayescheck.terms.coefficients import WIDTH
-from bayescheck.terms.search import expand_at, rough_fit, row_scores
+from bayescheck.terms.search import expand_typically, rough_fit, row_scores
 from bayescheck.terms.setting import Restoring, Setting
 from bayescheck.terms.smooth.resolution import Resolution
 from bayescheck.terms.smooth.spline import Spline
@@ -128,7 +128,7 @@ class Smooths(Bases):
 
     def _at_draws(self, model: Additive, scalars: Array) -> Iterator[Resolution]:
         typical = np.median(scalars, axis=0)
-        return self._resolutions(model, typical, expand_at(model, typical, tolerance=1e-3).weights)
+        return self._resolutions(model, typical, expand_typically(model, typical).weights)
 
     def _replaced(self, model: Additive, splines: list[Spline]) -> Additive | None:
         if all(new is old for new, old in zip(splines, self.bases, strict=True)):
