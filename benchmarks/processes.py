@@ -52,12 +52,12 @@ def run(*arguments: object, limit: float = 900, **environment: str) -> Finished 
         return Finished(seconds, usage.ru_maxrss / unit, output.read())
 
 
-def call(function, *arguments: object, limit: float = 900) -> Finished | None:
+def call(function, *arguments: object, limit: float = 900, **environment: str) -> Finished | None:
     """Call a module's function in a new process, which prints what it returns as JSON."""
     module = sys.modules[function.__module__].__spec__.name
     result = f"{module}.{function.__name__}(*{arguments!r})"
     code = f"import json, {module}; print(); print(json.dumps({result}))"
-    return run("-c", code, limit=limit)
+    return run("-c", code, limit=limit, **environment)
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:

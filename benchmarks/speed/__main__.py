@@ -7,12 +7,21 @@ from benchmarks.processes import ROOT, machine, publish
 from benchmarks.speed.closed_forms import closed_forms
 from benchmarks.speed.contenders import PEERS
 from benchmarks.speed.large_jobs import large_jobs
+from benchmarks.speed.new_formulas import new_formulas
 from benchmarks.speed.races import ENTRIES, sampling, second_fit, variational
 from benchmarks.speed.whole_processes import whole_processes
 
 PARTS = {
     part.__name__: part
-    for part in (sampling, second_fit, variational, closed_forms, whole_processes, large_jobs)
+    for part in (
+        new_formulas,
+        sampling,
+        second_fit,
+        variational,
+        closed_forms,
+        whole_processes,
+        large_jobs,
+    )
 }
 
 

@@ -10,7 +10,7 @@ from bayescheck.assess.replicates import posterior_replicates
 from bayescheck.assess.sensitivity import EFFECTS, Sensitivity, sensitivity
 from bayescheck.assess.separation import has_no_limit
 from bayescheck.core.arrays import Array
-from bayescheck.core.capabilities import Identifiable
+from bayescheck.core.capabilities import Identifiable, Predicting
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.result import Result
 
@@ -29,7 +29,7 @@ LEAST_UNLIMITED_PULL, MOST_PROBED, PROBED_ROWS = 0.15, 6, 100_000
 def can_be_checked(result: Result) -> bool:
     """A run that went astray would have its own errors blamed on the model."""
     estimate = result.estimate
-    if estimate is None or not isinstance(result.target, DeclaredTarget):
+    if estimate is None or not isinstance(result.target, Predicting):
         return False
     astray = result.verdict == "untrusted" and estimate.kind != "approximation"
     return not astray and "untrusted" not in estimate.concerns

@@ -48,11 +48,11 @@ def require_report(
 
 def announce(path: Path | None, rows_of: "Target | None" = None, holder: str = "It holds") -> None:
     """Say that a file is written, and whether it gives away the table behind `rows_of`."""
-    from bayescheck.core.model import DeclaredTarget
+    from bayescheck.core.model import Declared
 
     if path is None:
         return
-    rows = len(rows_of.table.frame) if isinstance(rows_of, DeclaredTarget) else 0
+    rows = len(rows_of.table.frame) if isinstance(rows_of, Declared) else 0
     warning = f". {holder} {rows:,} training row{'s' * (rows > 1)}." if rows else ""
     tell(f"Wrote {path}{warning}")
 

@@ -1,16 +1,146 @@
 """What only some targets can do. Generic code asks for the capability, never for the model."""
 
-from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.model import DeclaredTarget
-from bayescheck.core.predictive import Latent
+from bayescheck.core.family import Family
+from bayescheck.core.predictive import Latent, Predictive
+from bayescheck.core.target import Target
+from bayescheck.data import Table
 from bayescheck.data.algebra import Inverse
-from bayescheck.errors import Failed
+from bayescheck.errors import Failed, Unavailable
+
+PROBED_ROWS = 8
+
+
+class Predicting(Target):
+    """A target whose rows each have an outcome that follows a family, given η.
+
+    `rows` is always a frame of complete, cleaned rows: part of `table.frame`, or new ones.
+    """
+
+    table: Table
+    """The columns in use. Of a streamed table it holds a sample, though `rows` counts all."""
+    models_inputs: ClassVar[bool] = False
+    """Whether the likelihood covers the inputs too, as naive Bayes's does."""
+
+    @property
+    @abstractmethod
+    def y(self) -> Array:
+        """The outcome at the table's rows, as the family takes it; classes count from 0."""
+
+    @property
+    @abstractmethod
+    def family(self) -> Family: ...
+
+    @property
+    @abstractmethod
+    def outcome_name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def classes(self) -> tuple[str, ...]:
+        """The label of each value of y for a binary or categorical outcome; else empty."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple[str, ...]:
+        """The table's columns that prediction reads."""
+
+    @property
+    def mean_label(self) -> str:
+        return self.family.mean_label(self.outcome_name, self.classes)
+
+    @property
+    def open_inputs(self) -> tuple[str, ...]:
+        """Inputs that may hold levels unseen in training."""
+        return ()
+
+    @property
+    def optional_inputs(self) -> tuple[str, ...]:
+        """Inputs that prediction can do without, be it a cell or the whole column."""
+        return ()
+
+    @abstractmethod
+    def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
+        """η at the rows, with one component for each row of `values`."""
+
+    def latent_draws(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator) -> Latent:
+        """Like `latent`, with what each draw leaves open drawn jointly over the rows."""
+        return self.latent(values, rows)
+
+    def predictive_at_mode(self, mode: Array) -> Predictive:
+        """Prediction from a point estimate."""
+        return lambda rows: self.latent(mode[None], rows)
+
+    def probes(self, values: Array) -> dict[str, Array]:
+        frame = self.table.frame
+        if not self.inputs:
+            return {}
+        positions = np.unique(np.linspace(0, len(frame) - 1, PROBED_ROWS).astype(int))
+        rows = frame.iloc[positions]
+        eta = self.latent(values, rows).mean.reshape(len(values), len(rows), -1)
+        classes = (
+            [f" for class {label}" for label in self.classes[1:]] if eta.shape[2] > 1 else [""]
+        )
+        named = {"the average prediction": eta.mean(axis=1)} | {
+            f"the prediction at row {row}": eta[:, at] for at, row in enumerate(rows.index)
+        }
+        return {
+            name + suffix: draws[:, at]
+            for name, draws in named.items()
+            for at, suffix in enumerate(classes)
+        }
+
+
+class Refitting(Predicting):
+    """A target that can be scored on rows that it has not seen."""
+
+    @abstractmethod
+    def refit(self, positions: Array | None = None, y: Array | None = None) -> Self:
+        """The same priors and transforms on some of the rows, or on another outcome for all."""
+
+    def maximum_likelihood(self) -> tuple[float, int]:
+        """The highest log likelihood of the rows, and how many parameters were free to reach it."""
+        raise Unavailable("this model has no fixed number of parameters")
+
+    def table_at(self, chosen: Array | slice) -> Table:
+        """The table of a refit on some of the rows."""
+        frame = self.table.frame.iloc[chosen]
+        return replace(self.table, frame=frame, rows=replace(self.table.rows, used=len(frame)))
+
+
+class KnownPriors(Target):
+    @abstractmethod
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Values drawn from the prior, which must be proper."""
+
+    @abstractmethod
+    def log_priors(self, values: Array) -> dict[str, Array]:
+        """The log density at each draw of every top-level prior, by its key in the description."""
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """One draw from the prior, and data drawn given it."""
+
+    values: Array
+    source: Target
+    """The target whose layout `values` follows, with the inputs of the simulated data."""
+    refitted: Target
+
+
+class Simulating(Target):
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator) -> Simulation: ...
+
+    def require_simulable(self) -> None:
+        """Raise `InputError` if proper priors are not enough."""
 
 
 @runtime_checkable
@@ -78,7 +208,7 @@ class MaybeImproper(Protocol):
 class Tallied(Protocol):
     """A target whose rows count the outcomes of a sequence. Its evidence is the sequence's."""
 
-    def untallied(self) -> DeclaredTarget:
+    def untallied(self) -> Self:
         """The same data, in rows that can be left out one at a time."""
 
     def log_orderings(self) -> float:
@@ -92,17 +222,7 @@ class IndependentArms(Protocol):
     def arm_of(self, rows: pd.DataFrame) -> Array: ...
 
 
-@dataclass(frozen=True)
-class Simulation:
-    """One draw from the prior, and a table drawn given it."""
-
-    values: Array
-    source: DeclaredTarget
-    """The target whose layout `values` follows, with the inputs of the simulated table."""
-    refitted: DeclaredTarget
-
-
-def with_outcomes(source: DeclaredTarget, values: Array, rng: np.random.Generator) -> Simulation:
+def with_outcomes(source: Refitting, values: Array, rng: np.random.Generator) -> Simulation:
     """Draw an outcome at each of the target's rows, given one row of values."""
     latent = source.latent_draws(values, source.table.frame, rng)
     try:
@@ -112,10 +232,3 @@ def with_outcomes(source: DeclaredTarget, values: Array, rng: np.random.Generato
     if not np.isfinite(y).all():
         raise Failed("The prior gave an outcome too large to simulate; narrow the priors.")
     return Simulation(values, source, source.refit(y=y))
-
-
-@runtime_checkable
-class Simulating(Protocol):
-    """A target for which drawing parameters and then outcomes in place is not a simulation."""
-
-    def simulate(self, rng: np.random.Generator) -> Simulation: ...

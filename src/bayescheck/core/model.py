@@ -2,30 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
-from bayescheck.core.arrays import Array, Json
-from bayescheck.core.family import Family
+from bayescheck.core.arrays import Json
+from bayescheck.core.capabilities import (
+    KnownPriors,
+    Refitting,
+    Simulating,
+    Simulation,
+    with_outcomes,
+)
 from bayescheck.core.options import Options
-from bayescheck.core.predictive import Latent, Predictive
 from bayescheck.core.priors import Prior, as_prior
 from bayescheck.core.target import Target
 from bayescheck.data import Source, Table, TableLike, TableOptions, open_table
 from bayescheck.data.encoding import known_encoding
-from bayescheck.errors import InputError, Unavailable
+from bayescheck.errors import InputError
 
 if TYPE_CHECKING:
     import pymc as pm
-
-PROBED_ROWS = 8
 
 
 class Model(Options, ABC):
@@ -149,107 +150,19 @@ def _plain(value: object) -> object:
     return value if is_plain else getattr(value, "__name__", type(value).__name__)
 
 
-class DeclaredTarget(Target):
-    """A target that knows its rows, and so can predict, be refitted, simulated and saved.
-
-    `rows` is always a frame of complete, cleaned rows: part of `table.frame`, or new ones.
-    """
+class Declared(Target):
+    """A target made from a declaration and a table, and so one that can be saved whole."""
 
     model: Model
     table: Table
-    """The columns in use. Of a streamed table it holds a sample, though `rows` counts all."""
-    models_inputs: ClassVar[bool] = False
-    """Whether the likelihood covers the inputs too, as naive Bayes's does."""
-
-    @property
-    @abstractmethod
-    def y(self) -> Array:
-        """The outcome at the table's rows, as the family takes it; classes count from 0."""
-
-    @property
-    @abstractmethod
-    def family(self) -> Family: ...
-
-    @property
-    @abstractmethod
-    def outcome_name(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def classes(self) -> tuple[str, ...]:
-        """The label of each value of y for a binary or categorical outcome; else empty."""
-
-    @property
-    @abstractmethod
-    def inputs(self) -> tuple[str, ...]:
-        """The table's columns that prediction reads."""
-
-    @property
-    def mean_label(self) -> str:
-        return self.family.mean_label(self.outcome_name, self.classes)
-
-    @property
-    def open_inputs(self) -> tuple[str, ...]:
-        """Inputs that may hold levels unseen in training."""
-        return ()
-
-    @property
-    def optional_inputs(self) -> tuple[str, ...]:
-        """Inputs that prediction can do without, be it a cell or the whole column."""
-        return ()
-
-    @abstractmethod
-    def latent(self, values: Array, rows: pd.DataFrame) -> Latent:
-        """η at the rows, with one component for each row of `values`."""
-
-    def latent_draws(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator) -> Latent:
-        """Like `latent`, with what each draw leaves open drawn jointly over the rows."""
-        return self.latent(values, rows)
-
-    def predictive_at_mode(self, mode: Array) -> Predictive:
-        """Prediction from a point estimate."""
-        return lambda rows: self.latent(mode[None], rows)
-
-    @abstractmethod
-    def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
-        """Values drawn from the prior, which must be proper."""
-
-    @abstractmethod
-    def log_priors(self, values: Array) -> dict[str, Array]:
-        """The log density at each draw of every top-level prior, by its key in the description."""
-
-    @abstractmethod
-    def refit(self, positions: Array | None = None, y: Array | None = None) -> "DeclaredTarget":
-        """The same priors and transforms on some of the rows, or on another outcome for all."""
 
     @abstractmethod
     def state(self) -> Json:
         """Everything that `bind` settled, as plain data for `Model.restore`."""
 
-    def maximum_likelihood(self) -> tuple[float, int]:
-        """The highest log likelihood of the rows, and how many parameters were free to reach it."""
-        raise Unavailable("this model has no fixed number of parameters")
 
-    def table_at(self, chosen: Array | slice) -> Table:
-        """The table of a refit on some of the rows."""
-        frame = self.table.frame.iloc[chosen]
-        return replace(self.table, frame=frame, rows=replace(self.table.rows, used=len(frame)))
+class DeclaredTarget(Declared, Refitting, KnownPriors, Simulating):
+    """The capabilities that a declared model usually has. Other code asks for one of them."""
 
-    def probes(self, values: Array) -> dict[str, Array]:
-        frame = self.table.frame
-        if not self.inputs:
-            return {}
-        positions = np.unique(np.linspace(0, len(frame) - 1, PROBED_ROWS).astype(int))
-        rows = frame.iloc[positions]
-        eta = self.latent(values, rows).mean.reshape(len(values), len(rows), -1)
-        classes = (
-            [f" for class {label}" for label in self.classes[1:]] if eta.shape[2] > 1 else [""]
-        )
-        named = {"the average prediction": eta.mean(axis=1)} | {
-            f"the prediction at row {row}": eta[:, at] for at, row in enumerate(rows.index)
-        }
-        return {
-            name + suffix: draws[:, at]
-            for name, draws in named.items()
-            for at, suffix in enumerate(classes)
-        }
+    def simulate(self, rng: np.random.Generator) -> Simulation:
+        return with_outcomes(self, self.prior_draws(1, rng), rng)

@@ -27,7 +27,7 @@ from pytensor.tensor.subtensor import (
 )
 
 from bayescheck.core.arrays import Tensor
-from bayescheck.density.scalars import expression
+from bayescheck.density.scalars import cast, expression
 from bayescheck.density.source import ONE, Index, Source, Value, is_plain
 
 type Written = list[Value] | None
@@ -63,12 +63,16 @@ def _scalars(node: Apply, inputs: Sequence[str], source: Source) -> list[str]:
                 zip(step.outputs, _scalars(step, [*map(text, step.inputs)], source), strict=True)
             )
         return [*map(text, node.op.fgraph.outputs)]
-    if (written := expression(node, inputs)) is None:
-        written = (
-            f"{source.refer(*numba_funcify_and_cache_key(node.op, node=node))}({', '.join(inputs)})"
-        )
-    result = source.named(written)
-    return [result] if node.nout == 1 else [f"{result}[{at}]" for at in range(node.nout)]
+    if (written := expression(node, inputs)) is not None:
+        return [source.named(written)]
+    function = source.refer(*numba_funcify_and_cache_key(node.op, node=node))
+    result = source.named(f"{function}({', '.join(inputs)})")
+    # PyTensor's functions leave it to an array to make True + True a boolean again.
+    parts = [result] if node.nout == 1 else [f"{result}[{at}]" for at in range(node.nout)]
+    return [
+        source.named(cast(part, own.type.dtype))
+        for part, own in zip(parts, node.outputs, strict=True)
+    ]
 
 
 @_write.register

@@ -60,6 +60,10 @@ def literal(value: Any) -> str:
     return f"({number!r})"
 
 
+def cast(text: str, dtype: str) -> str:
+    return f"np.{np.dtype(dtype).type.__name__}({text})"
+
+
 def expression(node: Apply, inputs: Sequence[str]) -> str | None:
     """None for an operation, or a narrow type, that is left to PyTensor's own function."""
     name, dtype = type(node.op).__name__, node.outputs[0].type.dtype
@@ -68,7 +72,7 @@ def expression(node: Apply, inputs: Sequence[str]) -> str | None:
     if any("complex" in variable.type.dtype for variable in node.inputs):
         return None
     alike = [
-        text if variable.type.dtype == dtype else f"np.{np.dtype(dtype).type.__name__}({text})"
+        text if variable.type.dtype == dtype else cast(text, dtype)
         for variable, text in zip(node.inputs, inputs, strict=True)
     ]
     if name == "Switch":

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.estimate import Estimate
-from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.model import Declared
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.errors import Failed, InputError, Unavailable
 from bayescheck.methods.base import MOST_DRAWS, Method
@@ -34,7 +34,7 @@ class Exact(Method):
             diagnostics["quadrature_error"] = posterior.error
         draws = posterior.draws(self.draws, rng)
         estimate = Estimate("independent", draws[None], diagnostics, exact=posterior)
-        if isinstance(workspace.target, DeclaredTarget) or not _looks_symmetric(posterior, draws):
+        if isinstance(workspace.target, Declared) or not _looks_symmetric(posterior, draws):
             return estimate
         # Quadrature has covered every copy. Naming them, and describing one, takes a search.
         try:

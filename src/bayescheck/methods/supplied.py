@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import Predicting
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.layout import Variable
-from bayescheck.core.model import DeclaredTarget
 from bayescheck.errors import InputError, listing
 from bayescheck.methods.base import Method
 from bayescheck.methods.workspace import Workspace
@@ -38,7 +38,7 @@ class Supplied(Method):
         if "working_posterior" in groups:
             posterior = posterior.merge(groups["working_posterior"].to_dataset())
         # Only a declared model predicts from the variables that are not reported.
-        declared = isinstance(workspace.target, DeclaredTarget)
+        declared = isinstance(workspace.target, Predicting)
         needed = [v.name for v in layout.variables if v.reported or declared]
         if missing := [name for name in needed if name not in posterior]:
             raise InputError(

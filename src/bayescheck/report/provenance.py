@@ -5,7 +5,7 @@ import platform
 import shlex
 from pathlib import Path
 
-from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.model import Declared
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.core.verdict import Tolerances
@@ -48,7 +48,7 @@ def with_relative_paths(command: str) -> str:
 def python_for(study: Study, *, single: bool) -> Code:
     """The call that gives this study, or with `single` its one fit."""
     target, lines, arguments = study.target, ["import bayescheck as bc", ""], ["model"]
-    if isinstance(target, DeclaredTarget):
+    if isinstance(target, Declared):
         keywords = {k: v for k, v in target.model.declaration().items() if k != "model"}
         stated = (f"    {key}={value!r}," for key, value in keywords.items() if value is not None)
         lines += [f"model = bc.{type(target.model).__name__}(", *stated, ")"]

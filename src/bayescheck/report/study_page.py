@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayescheck.assess import model_checks
 from bayescheck.assess.replicates import posterior_replicates, prior_replicates
-from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.capabilities import Predicting
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.report import check_plots, selection, terminal
@@ -111,7 +111,7 @@ def _verdict(study: Study) -> Iterator[Block]:
 def _model(study: Study) -> Iterator[Block]:
     description = study.target.description
     graph = Graph(description.graph)
-    if isinstance(study.target, DeclaredTarget):
+    if isinstance(study.target, Predicting):
         family = study.target.family
         yield (
             f"The outcome, {study.target.outcome_name}, follows the {family.name} family. The "
@@ -197,7 +197,7 @@ def _checks(study: Study) -> Iterator[Block]:
     best = study.best
     if best is None:
         return
-    if not isinstance(study.target, DeclaredTarget):
+    if not isinstance(study.target, Predicting):
         yield (
             "Model checks need a declared model. For your own PyMC model, pass a fit's idata to "
             "pm.sample_posterior_predictive, and its result to ArviZ."

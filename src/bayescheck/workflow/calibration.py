@@ -10,7 +10,7 @@ from typing import Any
 
 from bayescheck.checks.calibration import FEWEST_REPLICATES, CalibrationRecord
 from bayescheck.core.arrays import Json
-from bayescheck.core.model import DeclaredTarget
+from bayescheck.core.capabilities import Predicting, Simulating
 from bayescheck.core.target import Target
 from bayescheck.data import TableLike
 from bayescheck.errors import InputError, listing
@@ -86,30 +86,30 @@ def calibrate(
         raise InputError(
             "map gives a point, which has no ranks. Calibrate laplace or nuts instead."
         )
-    _require_prior_draws(target)
+    source = _simulating(target)
     deadline = None if time_limit is None else started + time_limit
-    done = run_replicates(Job(target, chosen, settings.seed, deadline), replicates, executor)
+    done = run_replicates(Job(source, chosen, settings.seed, deadline), replicates, executor)
     seconds = time.time() - started
     return Calibration(target, chosen.label, done, settings.seed, level, seconds, _notes(target))
 
 
-def _require_prior_draws(target: Target) -> None:
+def _simulating(target: Target) -> Simulating:
     if not target.description.proper:
         flat = [key for key, prior in target.description.priors.items() if "Flat" in prior]
         raise InputError(
             f"Calibration draws from the prior, but that of {listing(flat)} is improper. "
             "State a proper one, such as Normal(0, 10)."
         )
-    if not isinstance(target, DeclaredTarget):
-        from bayescheck.models.user.simulation import require_simulable
-
-        require_simulable(target.to_pymc())
+    if not isinstance(target, Simulating):
+        raise InputError("A saved fit holds no code, so pass the model itself to calibrate it.")
+    target.require_simulable()
+    return target
 
 
 def _notes(target: Target) -> tuple[str, ...]:
     notes, rows = [], target.description.rows
     if rows is not None and (dropped := rows.sentence()):
         notes.append(dropped)
-    if isinstance(target, DeclaredTarget) and len(target.table.frame) < target.table.rows.used:
+    if isinstance(target, Predicting) and len(target.table.frame) < target.table.rows.used:
         notes.append(f"The design is a sample of {len(target.table.frame):,} of the table's rows.")
     return tuple(notes)

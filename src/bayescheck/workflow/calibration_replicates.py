@@ -9,9 +9,8 @@ import numpy as np
 
 from bayescheck.checks.calibration import Replicate, fractional_ranks
 from bayescheck.core.arrays import Array
-from bayescheck.core.capabilities import Simulating, with_outcomes
+from bayescheck.core.capabilities import Predicting, Simulating
 from bayescheck.core.estimate import Estimate
-from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Verdict
 from bayescheck.cores import single_threaded_blas
@@ -30,7 +29,7 @@ OUT_OF_TIME = Verdict("failed", "The time limit passed first; raise it, or run f
 
 @dataclass(frozen=True)
 class Job:
-    target: Target
+    target: Simulating
     method: Method
     seed: int
     deadline: float | None
@@ -58,18 +57,9 @@ class Job:
             return Replicate(result.verdict, names, fractional_ranks(true_values, matrix, rng))
 
 
-def simulate(target: Target, rng: np.random.Generator) -> tuple[dict[str, Array], Target]:
+def simulate(target: Simulating, rng: np.random.Generator) -> tuple[dict[str, Array], Target]:
     """The true quantities of one draw from the prior, and the target refitted to its outcome."""
-    if not isinstance(target, DeclaredTarget):
-        # Only a user's own model needs PyMC here.
-        from bayescheck.models.user.simulation import simulate_observed
-
-        values, observing = simulate_observed(target, rng)
-        return _quantities(target, values, observing), observing
-    if isinstance(target, Simulating):
-        drawn = target.simulate(rng)
-    else:
-        drawn = with_outcomes(target, target.prior_draws(1, rng), rng)
+    drawn = target.simulate(rng)
     return _quantities(drawn.source, drawn.values, drawn.refitted), drawn.refitted
 
 
@@ -86,7 +76,7 @@ def _quantities(target: Target, values: Array, observing: Target) -> dict[str, A
     `values` follow the layout of `target`, and `observing` holds the simulated outcome.
     """
     named = dict(zip(target.layout.labels, values.T, strict=False)) | target.probes(values)
-    if isinstance(target, DeclaredTarget) and isinstance(observing, DeclaredTarget):
+    if isinstance(target, Predicting) and isinstance(observing, Predicting):
         rows = np.unique(np.linspace(0, len(target.y) - 1, MOST_LIKELIHOOD_ROWS).astype(int))
         latent = target.latent(values, target.table.frame.iloc[rows])
         terms = target.family.log_density(observing.y[rows], latent.mean, **latent.given)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from bayescheck.core.estimate import Estimate
-from bayescheck.core.model import DeclaredTarget, Model
+from bayescheck.core.model import Declared, Model
 from bayescheck.core.options import Options
 from bayescheck.core.target import Target
 from bayescheck.errors import InputError, unknown
@@ -52,7 +52,7 @@ KNOWN: dict[str, type[Choice]] = {**METHODS, Auto.name: Auto}
 
 def stated_options(method: str, target: Target) -> dict[str, Any]:
     """What the model's declaration says under the method's name."""
-    return target.model.settings.get(method, {}) if isinstance(target, DeclaredTarget) else {}
+    return target.model.settings.get(method, {}) if isinstance(target, Declared) else {}
 
 
 def choose(method: MethodLike, target: Target, **defaults: Any) -> Choice:

@@ -16,7 +16,7 @@ import pandas as pd
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.estimate import Estimate
 from bayescheck.core.layout import Layout, Variable
-from bayescheck.core.model import DeclaredTarget, Model
+from bayescheck.core.model import Declared, Model
 from bayescheck.core.result import Result
 from bayescheck.core.target import Description, Node, Target
 from bayescheck.core.verdict import Verdict
@@ -70,7 +70,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
 
     estimate, target = result.posterior, result.target
     groups = {name: _writable(node.to_dataset()) for name, node in result.idata.children.items()}
-    if isinstance(target, DeclaredTarget):
+    if isinstance(target, Declared):
         groups["table"] = xr.Dataset(_table_variables(target.table.frame))
     checks = {f"error_{name}": ("parameter", error) for name, error in result.errors.items()}
     if estimate.elbo_path is not None:
@@ -144,9 +144,9 @@ def _record(result: Result) -> Json:
         "description": vars(target.description),
         "versions": versions(),
     }
-    if not isinstance(target, DeclaredTarget) or target.model.has_own_code:
+    if not isinstance(target, Declared) or target.model.has_own_code:
         record["layout"] = [vars(variable) for variable in target.layout.variables]
-    if not isinstance(target, DeclaredTarget):
+    if not isinstance(target, Declared):
         return record
     return record | {
         "declaration": target.model.declaration(),

@@ -11,9 +11,8 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 
 from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array, Tensor
-from bayescheck.core.target import Target
+from bayescheck.core.layout import Layout
 from bayescheck.errors import Failed, InputError, listing
-from bayescheck.models.user import UserTarget
 
 # One draw in 720 puts six values in order.
 TRIED_DRAWS, LEAST_KEPT, MOST_DRAWS = 20_000, 15, 100_000
@@ -47,9 +46,11 @@ def require_simulable(model: pm.Model) -> None:
     )
 
 
-def simulate_observed(target: Target, rng: np.random.Generator) -> tuple[Array, UserTarget]:
-    assert isinstance(target, UserTarget)
-    model, names = target.model, [variable.name for variable in target.layout.variables]
+def simulate_observed(
+    model: pm.Model, layout: Layout, rng: np.random.Generator
+) -> tuple[Array, pm.Model]:
+    """One draw from the prior, and the model that observes data drawn given it."""
+    names = [variable.name for variable in layout.variables]
     observed = [variable.name for variable in model.observed_RVs]
     draw = _prior_sampler(model, [model[name] for name in (*names, *observed)], rng)
     drawn = next(filter(None, (draw() for _ in range(MOST_DRAWS))), None)
@@ -58,10 +59,7 @@ def simulate_observed(target: Target, rng: np.random.Generator) -> tuple[Array, 
     arrays = dict(zip((*names, *observed), drawn, strict=True))
     # As shared variables, the new data leave the compiled density as it is.
     data = {name: pytensor.shared(arrays[name], shape=model[name].type.shape) for name in observed}
-    try:
-        return target.layout.pack(arrays, 1), UserTarget(_observing(model, data), target.var_names)
-    except InputError as error:
-        raise Failed(f"On the simulated data: {error}") from None
+    return layout.pack(arrays, 1), _observing(model, data)
 
 
 def _observing(model: pm.Model, data: dict[str, Tensor]) -> pm.Model:

@@ -13,10 +13,11 @@ from pymc.printing import str_for_dist
 
 from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.blueprint import Blueprint, JointMode
+from bayescheck.core.capabilities import Simulating, Simulation
 from bayescheck.core.layout import Layout, Variable
-from bayescheck.core.target import Description, Node, Target
+from bayescheck.core.target import Description, Node
 from bayescheck.density.density import Density
-from bayescheck.errors import InputError, Unavailable, listing, unknown
+from bayescheck.errors import Failed, InputError, Unavailable, listing, unknown
 from bayescheck.exact.tabulated import Tabulated
 from bayescheck.models.user.centring import Centring
 from bayescheck.models.user.interpreter import substituted
@@ -24,6 +25,7 @@ from bayescheck.models.user.joint import Joint
 from bayescheck.models.user.pilot import Pilot, Tunings
 from bayescheck.models.user.program import Program
 from bayescheck.models.user.referee import Referee
+from bayescheck.models.user.simulation import require_simulable, simulate_observed
 from bayescheck.models.user.symmetries import maybe_symmetric, simplexes
 from bayescheck.models.user.variables import Variables
 
@@ -32,7 +34,7 @@ MOST_REPORTED = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class UserTarget(Target):
+class UserTarget(Simulating):
     model: pm.Model
     var_names: Sequence[str] | None = None
 
@@ -167,6 +169,16 @@ class UserTarget(Target):
             [_is_flat(rv) for rv in continuous], [self._variables.size(rv) for rv in continuous]
         )
         return Referee(self._joint, self.layout, self._kept, self._prior, is_flat).posterior()
+
+    def require_simulable(self) -> None:
+        require_simulable(self.model)
+
+    def simulate(self, rng: np.random.Generator) -> Simulation:
+        values, observing = simulate_observed(self.model, self.layout, rng)
+        try:
+            return Simulation(values, self, replace(self, model=observing))
+        except InputError as error:
+            raise Failed(f"On the simulated data: {error}") from None
 
     def probes(self, values: Array) -> dict[str, Array]:
         """A sum's spread rests on correlations, which the marginals do not show."""

@@ -9,11 +9,11 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import ChainedTransform
-from pymc.logprob.utils import replace_rvs_by_values
-from pytensor.graph import clone_replace, rewrite_graph
+from pytensor.graph import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 
 from bayescheck.core.arrays import Array, Tensor
+from bayescheck.density.compiler import expressed, log_terms
 from bayescheck.errors import InputError
 from bayescheck.models.user.interpreter import Interpreter, inlined, substituted, without_checks
 from bayescheck.models.user.program import Program
@@ -78,12 +78,7 @@ class Variables:
 
     def expressed(self, tensors: Sequence[Tensor], drawn: Tensor | None = None) -> list[Tensor]:
         """Graphs of the model's variables, in terms of symbols. `drawn` stays random."""
-        values = {rv: value for rv, value in self.model.rvs_to_values.items() if rv is not drawn}
-        graphs = [pt.as_tensor(tensor, allow_xtensor_conversion=True) for tensor in tensors]
-        transforms = self.model.rvs_to_transforms
-        return self._lowered(
-            replace_rvs_by_values(graphs, rvs_to_values=values, rvs_to_transforms=transforms)
-        )
+        return _simplified(expressed(self.model, tensors, self.symbols, drawn))
 
     def at_start(self, tensors: Mapping[str, Tensor]) -> list[Array]:
         """Their values at the initial point, which must not be random."""
@@ -100,10 +95,8 @@ class Variables:
 
     def log_terms(self, *, jacobian: bool) -> dict[Tensor, Tensor]:
         """The log density of each variable and Potential, element by element."""
-        owners = [*self.model.basic_RVs, *self.model.potentials]
-        terms = self.model.logp(owners, jacobian=jacobian, sum=False)
-        tensors = [pt.as_tensor(term, allow_xtensor_conversion=True) for term in terms]
-        lowered = dict(zip(owners, self._lowered(tensors), strict=True))
+        terms = log_terms(self.model, self.symbols, jacobian=jacobian)
+        lowered = dict(zip(terms, _simplified(list(terms.values())), strict=True))
         for rv in self.discrete:
             # PyMC joins missing values to the observed ones, then picks the observed terms out.
             if (
@@ -119,11 +112,6 @@ class Variables:
     @cached_property
     def terms(self) -> dict[Tensor, Tensor]:
         return self.log_terms(jacobian=True)
-
-    def _lowered(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        values = {self.model.rvs_to_values[rv]: symbol for rv, symbol in self.symbols.items()}
-        typed = {value: value.type.filter_variable(symbol) for value, symbol in values.items()}
-        return _simplified(clone_replace(list(tensors), typed))
 
 
 def _simplified(tensors: Sequence[Tensor]) -> list[Tensor]:
