@@ -70,6 +70,9 @@ MODELS = {
     "surface": bc.Regression(["y ~ s(x, w)", "sigma ~ s(days)"]),
     "class curves": bc.Regression("grade ~ s(x) + ar1(w, by=rater)", family="categorical"),
     "series": bc.Regression("y ~ x + ar1(w, by=site) + ar1(x) + (1 | site)"),
+    "gp labels": bc.GP("y ~ x * rater", kernel="linear + periodic"),
+    "gp laplace": bc.Regression("y ~ gp(x, kernel='matern32')", family="laplace"),
+    "gp classes": bc.Regression("grade ~ gp(x, kernel='matern32')", family="categorical"),
     "two gps": bc.Regression("events ~ gp(x) + gp(w, kernel='matern52')", family="poisson"),
 }
 

@@ -137,7 +137,9 @@ def _process_terms(state: Json, tree: Any) -> list[Json]:
     term = {
         "kind": "gp",
         "label": "",
-        "kernel": process,
+        "kernel": process | {"labelled": []},
+        # Each label but the first was a 0/1 input of its own.
+        "orders": {},
         "parameters": others[:count],
         "guesses": process["guesses"][1 : 1 + count],
         "defaults": process["defaults"],

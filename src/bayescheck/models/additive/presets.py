@@ -21,7 +21,7 @@ from bayescheck.terms.basis import Bases
 from bayescheck.terms.centring import Centres, centre_columns
 from bayescheck.terms.coefficients import WIDTH, Penalty, conjugate_noise, settle_linear
 from bayescheck.terms.constant import Constant, Level
-from bayescheck.terms.gp.defaults import require_suited, settle_curves, settle_process
+from bayescheck.terms.gp.defaults import settle_curves, settle_process
 from bayescheck.terms.gp.kernel_text import parse_kernel
 from bayescheck.terms.gp.term import GaussianProcess
 from bayescheck.terms.groups import Groups
@@ -229,7 +229,11 @@ class GP(AdditiveModel):
     def __init__(self, formula: Any = None, **keywords: Any) -> None:
         FormulaModel.__init__(self, formula, **keywords)
         parse_kernel(self.kernel, self.kernels)
-        require_suited(self.outcome_family)
+        if self.outcome_family.has_classes:
+            raise InputError(
+                f"A GP has one function, and the {self.outcome_family.name} family needs one for "
+                "each class. Use Regression, with a formula such as 'y ~ gp(x, z)'."
+            )
 
     @property
     def title(self) -> str:

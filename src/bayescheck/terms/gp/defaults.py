@@ -7,12 +7,11 @@ from math import exp, log, prod, sqrt
 import numpy as np
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.family import Family
 from bayescheck.core.priors import FIXED, Parameter, Prior, make_prior, require_support
 from bayescheck.data.coding import Coding
 from bayescheck.data.design import Curve
-from bayescheck.errors import InputError, listing, unknown
-from bayescheck.families import FAMILIES
+from bayescheck.errors import InputError, unknown
+from bayescheck.terms.gp.inputs import Inputs
 from bayescheck.terms.gp.kernel_text import StatedKernel, parse_kernel
 from bayescheck.terms.gp.kernels import LINEAR, PERIODIC, Component, Kernel, Slot
 from bayescheck.terms.gp.term import GaussianProcess
@@ -71,13 +70,13 @@ def _settle_curve(curve: Curve, setting: Setting) -> GaussianProcess:
 
 
 def settle_process(
-    label: str, coding: Coding, kernel_text: str, setting: Setting
+    label: str, columns: Coding, kernel_text: str, setting: Setting
 ) -> GaussianProcess:
-    require_suited(setting.response.family)
+    coding = Inputs.settle(columns, setting.rows)
     if not 1 <= len(coding.labels) <= MOST_INPUTS:
         raise InputError(
             f"A GP takes 1 to {MOST_INPUTS} inputs, as in 'y ~ x1 + x2', but the formula gives "
-            f"{len(coding.labels)}. A column of labels counts one for each level but the first."
+            f"{len(coding.labels)}."
         )
     text, points = (
         parse_kernel(kernel_text, setting.kernels),
@@ -85,7 +84,7 @@ def settle_process(
     )
     dates = {name for name, column in setting.table.schema.columns.items() if column.kind == "date"}
     inputs = [
-        Input(name, name in dates, np.unique(own))
+        Input(name, name in dates, np.arange(2.0) if name in coding.orders else np.unique(own))
         for name, own in zip(coding.labels, points.T, strict=True)
     ]
     kernel = _bind_kernel(text, inputs, coding, setting, points, is_term=bool(label))
@@ -119,24 +118,21 @@ def settle_process(
         else:
             guesses.append(float(given.quantile(0.5)))
     term = GaussianProcess(
-        label, coding, kernel, tuple(parameters), tuple(guesses), tuple(defaults)
+        label,
+        coding,
+        kernel,
+        tuple(parameters),
+        tuple(guesses),
+        tuple(defaults),
+        classes=setting.classes,
     )
     return term.on(setting.rows)
-
-
-def require_suited(family: Family) -> None:
-    """Laplace's method needs a smooth likelihood, and there is only one latent function."""
-    if family.absolute_loss or family.has_classes:
-        suited = [
-            name for name, own in FAMILIES.items() if not (own.absolute_loss or own.has_classes)
-        ]
-        raise InputError(f"A GP takes the families {listing(suited)}, not {family.name!r}.")
 
 
 def _bind_kernel(
     text: StatedKernel,
     inputs: list[Input],
-    coding: Coding,
+    coding: Inputs,
     setting: Setting,
     points: Array,
     *,
@@ -171,8 +167,15 @@ def _bind_kernel(
     if several and not any(key.startswith("amplitude") for key in stated):
         units = np.sqrt(np.mean((points - origin) ** 2, axis=0))
         units[units == 0] = 1.0
+    for at, order in zip(coding.of_labels, coding.orders.values(), strict=True):
+        origin[at] = centred / len(order)
     return Kernel(
-        components, text.summands, tuple(origin.tolist()), tuple(units.tolist()), setting.kernels
+        components,
+        text.summands,
+        tuple(origin.tolist()),
+        tuple(units.tolist()),
+        setting.kernels,
+        coding.of_labels,
     )
 
 
@@ -212,6 +215,8 @@ def _linear_size(slot: Slot, kernel: Kernel, inputs: list[Input]) -> float:
     """The typical sd of a summand whose amplitude is 1."""
 
     def mean_square(i: int) -> float:
+        if i in kernel.labelled:
+            return 1 - kernel.origin[i]
         return float(np.mean((inputs[i].values - kernel.origin[i]) ** 2)) / kernel.units[i] ** 2
 
     parts = [kernel.components[at] for at in kernel.summands[slot.owner] if at in kernel.linear]

@@ -1,4 +1,4 @@
-"""Kernels: one row each, written once for NumPy and PyTensor. The formulas are scikit-learn's."""
+"""Kernels: one row each, written once for NumPy and PyTensor."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -50,7 +50,7 @@ def _matern52(xp: Any, lags: Sequence[Any], scales: Sequence[Any], _: Sequence[A
 
 
 def _periodic(xp: Any, lags: Sequence[Any], scales: Sequence[Any], periods: Sequence[Any]) -> Any:
-    """exp(-2 Σ sin²(π lag/period)/ℓ²). Its ℓ has no unit."""
+    """exp(-2 Σ sin²(π lag/period)/ℓ²), a product over the inputs. Its ℓ has no unit."""
     sines = [xp.sin(pi * lag / period) for lag, period in zip(lags, periods, strict=True)]
     return xp.exp(-2 * _squared_distance(sines, scales))
 
@@ -110,9 +110,12 @@ class Kernel:
     summands: tuple[tuple[int, ...], ...]
     origin: tuple[float, ...] = field(default=(), repr=False, compare=False)
     units: tuple[float, ...] = field(default=(), repr=False, compare=False)
-    """A linear component reads each input as (x - origin) / unit."""
+    """A linear component reads each input as (x - origin) / unit. Of labels, it is 1 for two
+    that are equal, less the origin."""
     own: Mapping[str, Callable[..., Any]] = field(default_factory=dict, repr=False, compare=False)
     """The user's correlation functions."""
+    labelled: tuple[int, ...] = ()
+    """The inputs, always the last, that number labels. Any two labels lie 1 apart."""
 
     @cached_property
     def slots(self) -> tuple[Slot, ...]:
@@ -121,7 +124,11 @@ class Kernel:
         return (
             *(Slot("lengthscale", at, i) for kind, at, i in each if kind != LINEAR),
             *(Slot("amplitude", at) for at in range(len(self.summands))),
-            *(Slot("period", at, i) for kind, at, i in each if kind == PERIODIC),
+            *(
+                Slot("period", at, i)
+                for kind, at, i in each
+                if kind == PERIODIC and i not in self.labelled
+            ),
         )
 
     @cached_property
@@ -140,6 +147,10 @@ class Kernel:
         own: dict[tuple[str, int], list[Any]] = {}
         for at, slot in enumerate(self.slots):
             own.setdefault((slot.name, slot.owner), []).append(theta[at])
+        for at, (kind, inputs) in enumerate(self.components):
+            if kind == PERIODIC:
+                # Labels have no cycle, and lie as far apart as any two values can.
+                own.setdefault(("period", at), []).extend(2.0 for i in inputs if i in self.labelled)
         correlations = {
             at: (self.own.get(kind) or CORRELATIONS[kind])(
                 xp, [pairs.lags[i] for i in inputs], own["lengthscale", at], own.get(("period", at))
@@ -180,15 +191,19 @@ class Kernel:
     def from_json(cls, stored: Json, own: Mapping[str, Callable[..., Any]]) -> "Kernel":
         components = tuple(Component(kind, tuple(inputs)) for kind, inputs in stored["components"])
         summands = tuple(map(tuple, stored["summands"]))
-        return cls(components, summands, tuple(stored["origin"]), tuple(stored["units"]), own)
+        scaling, labelled = (tuple(stored["origin"]), tuple(stored["units"])), stored["labelled"]
+        return cls(components, summands, *scaling, own, tuple(labelled))
 
     def _paired(self, first: Array, second: Array) -> Pairs:
         def product(i: int) -> Array:
             origin, unit = self.origin[i], self.units[i]
+            if i in self.labelled:
+                return (first[..., i] == second[..., i]) - origin
             return (first[..., i] - origin) * (second[..., i] - origin) / unit**2
 
+        lags = (np.abs(first[..., i] - second[..., i]) for i in range(first.shape[-1]))
         return Pairs(
-            [np.abs(first[..., i] - second[..., i]) for i in range(first.shape[-1])],
+            [np.sign(lag) if i in self.labelled else lag for i, lag in enumerate(lags)],
             {at: reduce(add, map(product, self.components[at].inputs)) for at in self.linear},
         )
 

@@ -11,7 +11,7 @@ from bayescheck.core.gaussian import as_dense, inverse_root
 from bayescheck.terms.additive import Additive, Mode
 from bayescheck.terms.gp.conditional import Conditional, Reduced
 from bayescheck.terms.gp.inducing import Inducing
-from bayescheck.terms.search import expand_at
+from bayescheck.terms.search import expand_typically
 
 if TYPE_CHECKING:
     from bayescheck.terms.gp.term import GaussianProcess
@@ -50,7 +50,11 @@ class Process:
     def is_alone(self) -> bool:
         """Whether it and a normal, flat or scalar intercept make the whole model."""
         model, linear = self.model, self.model.linear
-        is_plain = not linear.coding.labels and linear.gaussian.is_exact and not any(linear.shrunk)
+        is_plain = (
+            not (linear.coding.labels or linear.classes)
+            and linear.gaussian.is_exact
+            and not any(linear.shrunk)
+        )
         return (
             is_plain
             and len(model.predictors) == 1
@@ -128,8 +132,11 @@ class Process:
             values, root = self.reduced.values, scalars[model.noise] * self.reduced.noise_root
             noise = scalars[model.noise] ** 2 * self.reduced.noise
         else:
-            found, own = expand_at(model, scalars), model.place_of(self.term).weights
-            floor = LEAST_INFORMATION / model.linear.unit**2 * np.eye(self.term.size)
+            found, own = expand_typically(model, scalars), model.place_of(self.term).weights
+            # Of several classes, the one that the rows say most of.
+            known = found.information.diagonal()[own].reshape(-1, self.term.width).sum(axis=0)
+            own = slice(own.start + int(known.argmax()), own.stop, self.term.width)
+            floor = LEAST_INFORMATION / model.linear.unit**2 * np.eye(self.inducing.size)
             root = inverse_root(as_dense(found.information[own][:, own]) + floor)[0]
             fitted = found.weights[0] if self.is_alone and model.linear.size else level
             values, noise = (

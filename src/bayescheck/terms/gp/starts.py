@@ -1,9 +1,12 @@
 """Where the search for a Gaussian process's modes sets out from."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayescheck.core.arrays import Array
 from bayescheck.errors import InputError
+from bayescheck.families import Normal
 from bayescheck.terms.additive import Mode
 from bayescheck.terms.gp.periods import scan_periods
 from bayescheck.terms.gp.process import Process
@@ -19,7 +22,11 @@ SHAPES_A_PERIOD, HOPELESS_START = 8, 35.0
 
 def modes_of(process: Process, starts: Array | None = None) -> tuple[Mode, ...]:
     """Without `starts`, the search covers all that the table could support."""
-    surface, has_periods = Surface(process.model), bool(learned_periods(process))
+    if (model := process.model).family.absolute_loss:
+        # Laplace's method needs a smooth likelihood, and the modes only say where to look.
+        normal = replace(model, response=replace(model.response, family=Normal()))
+        return modes_of(Process(normal, process.term), starts)
+    surface, has_periods = Surface(model), bool(learned_periods(process))
     if starts is None:
         starts = dispersed_starts(process)
         starts = (

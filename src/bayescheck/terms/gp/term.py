@@ -17,10 +17,10 @@ from bayescheck.core.layout import Variable, evenly
 from bayescheck.core.priors import Parameter
 from bayescheck.core.target import Node
 from bayescheck.core.verdict import Verdict
-from bayescheck.data.coding import Coding
-from bayescheck.terms.base import EFFECTS, KERNEL, WORKING, Moments, Scales, Term
+from bayescheck.terms.base import EFFECTS, KERNEL, WORKING, Moments, Partial, Scales, Term
 from bayescheck.terms.gp import approximation, paths, starts
 from bayescheck.terms.gp.inducing import Envelope, Inducing, far_apart
+from bayescheck.terms.gp.inputs import Inputs
 from bayescheck.terms.gp.kernels import JITTER, Kernel, Pairs, jittered
 from bayescheck.terms.gp.process import Process
 from bayescheck.terms.laplace import NormalPrior
@@ -38,7 +38,7 @@ MOST_SIMULATED_POINTS = 2000
 class GaussianProcess(Term):
     label: str
     """Such as gp(x). Empty for the `GP` model, which also reports f with the intercept in it."""
-    coding: Coding
+    coding: Inputs
     kernel: Kernel
     parameters: tuple[Parameter, ...]
     """The kernel's θ."""
@@ -67,6 +67,10 @@ class GaussianProcess(Term):
     def theta(self, scales: Scales, xp: Any = np) -> Any:
         return xp.concatenate([scales[name] for name in self.stacks], axis=-1)
 
+    def _thetas(self, scales: Scales) -> Array:
+        """For each row of `classes_as_draws`."""
+        return np.repeat(self.theta(scales), self.width, axis=0)
+
     def guess(self, parameter: Parameter) -> float:
         return self.guesses[self.parameters.index(parameter)]
 
@@ -87,14 +91,14 @@ class GaussianProcess(Term):
         size = self.inducing.size
         rows, columns = np.tril_indices(size)
         return GaussianBlock.standard(
-            Entries.of(rows, columns, 1 + rows * size + columns),
-            np.zeros(size, int),
+            Entries.of(rows, columns, 1 + rows * size + columns).by_class(self.width),
+            np.zeros(self.size, int),
             is_sparse=False,
         )
 
     @property
     def size(self) -> int:
-        return self.inducing.size
+        return self.inducing.size * self.width
 
     @property
     def structure(self) -> Hashable:
@@ -133,14 +137,17 @@ class GaussianProcess(Term):
         factor, pivots, rank, _ = lapack.dpstrf(covariance, tol=least, lower=True)
         root = np.empty((len(covariance), rank))
         root[pivots - 1] = np.tril(factor[:, :rank])
-        return NormalPrior(np.zeros(rank), np.eye(rank), root)
+        root = np.kron(root, np.eye(self.width)) if self.classes else root
+        return NormalPrior(np.zeros(root.shape[1]), np.eye(root.shape[1]), root)
 
     def write(self, writer: Writer, scales: Scales) -> Tensor:
         root = writer.xp.linalg.cholesky(self.covariance(scales, writer.data, writer.xp))
         if writer.shown is None:
-            return root @ writer.variable("f_z", "Normal", {}, writer.data["v"])
+            z = writer.variable("f_z", "Normal", {}, writer.data["v"])
+            return (root @ z.reshape((root.shape[0], -1))).ravel() if self.classes else root @ z
         from bayescheck.terms.gp.whitened import whitened_normal
 
+        root = writer.xp.linalg.kron(root, np.eye(self.width)) if self.classes else root
         shown = writer.shown.get(name := writer.named("f_inducing"))
         return whitened_normal(name, writer.data["v"], root, shown and tuple(shown.coords))
 
@@ -148,7 +155,8 @@ class GaussianProcess(Term):
         return {"f_inducing": weights}
 
     def draw(self, scales: Scales, count: int, rng: np.random.Generator) -> Array:
-        return paths.from_prior(self.inducing, self.theta(scales), rng)
+        drawn = paths.from_prior(self.inducing, self._thetas(scales), rng)
+        return self.classes_last((drawn, None))[0].reshape(count, -1)
 
     def row_keys(self, rows: pd.DataFrame) -> list[Array]:
         return [self.coding.matrix(rows)]
@@ -157,7 +165,7 @@ class GaussianProcess(Term):
         """At training rows only."""
         places = self.inducing.locate(self.coding.matrix(rows))
         if self.inducing.envelope is None:
-            return sparse.eye_array(self.size, format="csr")[places]
+            return sparse.eye_array(self.inducing.size, format="csr")[places]
         distinct, at = np.unique(places, return_inverse=True)
         return self.inducing.matrix(distinct)[at]
 
@@ -235,8 +243,9 @@ class GaussianProcess(Term):
         rng: np.random.Generator | None = None,
     ) -> Moments:
         """At a training input, f is what the likelihood saw. Elsewhere it continues from f(Z)."""
-        inducing, thetas, inputs = self.inducing, self.theta(scales), self.coding.matrix(rows)
+        inducing, thetas, inputs = self.inducing, self._thetas(scales), self.coding.matrix(rows)
         points, at = np.unique(inputs, axis=0, return_inverse=True)
+        weights = self.classes_as_draws(weights)
         places, mean, variance = (
             inducing.locate(points),
             np.empty((len(weights), len(points))),
@@ -249,7 +258,25 @@ class GaussianProcess(Term):
             mean[:, new], variance[:, new] = paths.continued(inducing, thetas, weights, points[new])
         elif new.any() and rng is not None:
             mean[:, new] = paths.drawn(inducing, thetas, weights, points[new], rng)
-        return mean[:, at.ravel()], None if variance is None else variance[:, at.ravel()]
+        at = at.ravel()
+        return self.classes_last((mean[:, at], None if variance is None else variance[:, at]))
+
+    def loadings(self, scales: Scales, rows: pd.DataFrame) -> Array:
+        inducing, inputs = self.inducing, self.coding.matrix(rows)
+        places, matrix = inducing.locate(inputs), np.empty((len(rows), inducing.size))
+        matrix[places >= 0] = inducing.matrix(places[places >= 0])
+        if (new := places < 0).any():
+            thetas = np.tile(self.theta(scales), (inducing.size, 1))
+            matrix[new] = paths.continued(inducing, thetas, np.eye(inducing.size), inputs[new])[0].T
+        return matrix
+
+    def left_open(self, scales: Scales, rows: pd.DataFrame) -> Array | float:
+        variance = self.at(scales, np.zeros((len(scales["noise"]), self.size)), rows)[1]
+        return 0.0 if variance is None else variance
+
+    @property
+    def partials(self) -> list[Partial]:
+        return [Partial(self.label, self.inputs, self.at)] if self.label else []
 
     def apart(self, scales: Scales, weights: Array, rows: pd.DataFrame) -> Moments:
         """Under an approximation, f is smooth enough that no value is one row's own."""
@@ -261,11 +288,10 @@ class GaussianProcess(Term):
             alone := np.flatnonzero(self.counts[places] == 1)
         ):
             return mean, None
+        own = self._thetas(scales), self.classes_as_draws(weights), places[alone]
+        shift, left = self.classes_last(paths.given_the_rest(self.inducing, *own))
         variance = np.zeros_like(mean)
-        shift, variance[:, alone] = paths.given_the_rest(
-            self.inducing, self.theta(scales), weights, places[alone]
-        )
-        mean[:, alone] += shift
+        mean[:, alone], variance[:, alone] = mean[:, alone] + shift, left
         return mean, variance
 
     @cached_property
@@ -291,9 +317,9 @@ class GaussianProcess(Term):
         notes, kernel = [], self.kernel
         if self.inducing.envelope is not None:
             notes.append(
-                f"{self.label or 'f'} is approximated from {self.size:,} inducing points among the "
-                f"{len(self.inducing.points):,} distinct inputs, and each verdict covers the "
-                "error of that."
+                f"{self.label or 'f'} is approximated from {self.inducing.size:,} inducing points "
+                f"among the {len(self.inducing.points):,} distinct inputs, and each verdict covers "
+                "the error of that."
             )
         if 0 < len(self.shown) < len(self.index):
             notes.append(
@@ -310,7 +336,7 @@ class GaussianProcess(Term):
         used = (
             None
             if self.inducing.envelope is None
-            else {"kind": "inducing points", "size": self.size}
+            else {"kind": "inducing points", "size": self.inducing.size}
         )
         return {f"approximation[{self.label}]" if self.label else "approximation": used}
 
@@ -346,6 +372,7 @@ class GaussianProcess(Term):
     def state(self) -> Json:
         return {
             "label": self.label,
+            "orders": self.coding.orders,
             "kernel": self.kernel.to_json(),
             "parameters": [parameter.to_json() for parameter in self.parameters],
             "guesses": self.guesses,
@@ -363,7 +390,10 @@ class GaussianProcess(Term):
             tuple(map(Parameter.from_json, state["parameters"])),
         )
         rest = tuple(state["guesses"]), tuple(state["defaults"]), state["fixed_level"]
-        term = cls(state["label"], codings[state["label"]], kernel, parameters, *rest).on(rows)
+        coding = Inputs.of(codings[state["label"]], state["orders"])
+        term = cls(state["label"], coding, kernel, parameters, *rest, classes=given.classes).on(
+            rows
+        )
         return replace(
             term, inducing=Inducing.from_json(state["inducing"], kernel, term.inducing.points)
         )
