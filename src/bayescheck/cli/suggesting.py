@@ -30,6 +30,10 @@ def suggest(
         str, Option("--by", metavar="RULE", help="expected_improvement or thompson.")
     ] = "expected_improvement",
     count: Annotated[int, Option("--count", metavar="N", help="How many experiments.")] = 1,
+    continuous: Annotated[
+        list[str] | None,
+        Option("--continuous", metavar="NAME", help="An input that need not stay whole."),
+    ] = None,
     out: CsvFile = None,
     force: options.Force = False,
     seed: options.Seed = None,
@@ -47,7 +51,15 @@ def suggest(
 
         fit = bc.load(fit_file)
         with progress("Searching for the next experiment"):
-            table = fit.suggest(stated, goal=goal, by=by, count=count, level=level, seed=seed)
+            table = fit.suggest(
+                stated,
+                goal=goal,
+                by=by,
+                count=count,
+                continuous=continuous or (),
+                level=level,
+                seed=seed,
+            )
         if out is not None or not json:
             write_csv([table], file)
     notes = table.attrs["notes"]

@@ -182,6 +182,23 @@ class Transformed(Protocol):
         """Each numeric column, and each function such as log(x), with the name of its column."""
 
 
+@runtime_checkable
+class Curved(Protocol):
+    """A target whose predictors hold curves, such as s(x)."""
+
+    @property
+    def curves(self) -> Mapping[str, tuple[str, ...]]:
+        """The columns that each reads, by its label."""
+
+    def curve_draws(
+        self, label: str, values: Array, rows: pd.DataFrame, rng: np.random.Generator
+    ) -> Array:
+        """(draws, rows, classes), jointly over the rows."""
+
+    def working_residuals(self, label: str, values: Array) -> Array:
+        """(training rows, classes), on the scale of its predictor, at the draws' mean."""
+
+
 @dataclass(frozen=True)
 class Gap:
     """Something that no outcome could reveal, given the design."""

@@ -1,21 +1,22 @@
 """Bayesian optimisation: the inputs at which to run the next experiment."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from scipy.spatial import KDTree
 from scipy.stats import qmc
 
+from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
 from bayescheck.core.predictive import Latent, Predictive, average
 from bayescheck.core.result import Result
 from bayescheck.errors import InputError, unknown
+from bayescheck.predict.box import Box
 from bayescheck.predict.draws import generator, parameter_draws
 from bayescheck.predict.pieces import piece_rows
 from bayescheck.predict.prediction import Prediction, cautions
-from bayescheck.predict.settings import has_levels, input_column, levels_of, typed
 
 GOALS = ("maximise", "minimise")
 RULES = ("expected_improvement", "thompson")
@@ -25,27 +26,10 @@ CANDIDATES, NEAR_EACH, LEADERS = 512, 32, 4
 RADII = (0.1, 0.03, 0.01, 0.003)
 DRAWS = 200
 MOST_CONTENDERS = 2000
-
-
-@dataclass(frozen=True, eq=False)
-class Box:
-    """The unit cube, laid over the inputs. A column of labels takes its choices in turn."""
-
-    ends: Mapping[str, pd.Series]
-    """Each input's lower and upper bound, or its labels."""
-    held: Mapping[str, pd.Series]
-    """Inputs, such as an exposure, that are no part of the choice."""
-
-    def rows(self, unit: Array) -> pd.DataFrame:
-        columns = {name: one.repeat(len(unit)).array for name, one in self.held.items()}
-        for (name, ends), share in zip(self.ends.items(), unit.T, strict=True):
-            if has_levels(ends):
-                chosen = np.minimum(share * len(ends), len(ends) - 1).astype(int)
-                columns[name] = ends.iloc[chosen].array
-            else:
-                low, high = ends.to_numpy()
-                columns[name] = np.minimum(low + (high - low) * share, high)
-        return pd.DataFrame(columns)
+# In shares of each range: how near is the same as a row of the table, and as another suggestion.
+NEAREST_TO_A_RUN, NEAREST_IN_A_BATCH = 1e-3, 4e-3
+# In sds of the outcome, and of η over the table's rows.
+NO_NOISE, NO_GAIN = 2e-3, 1e-4
 
 
 def suggest(
@@ -55,6 +39,7 @@ def suggest(
     goal: str = "maximise",
     by: str = "expected_improvement",
     count: int = 1,
+    continuous: Collection[str] = (),
     level: float | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
@@ -62,7 +47,8 @@ def suggest(
 
     Improvement is in the linear predictor, over the best posterior mean among the training rows:
     E max(η(x) - best, 0). Thompson sampling takes the optimum of one posterior path. Past the
-    first, every suggestion is by Thompson sampling, which spreads a batch out.
+    first, every suggestion is by Thompson sampling, which spreads a batch out. There are fewer
+    rows than `count` if no other experiment is left.
     """
     goal, by = goal.replace("mize", "mise"), {"ei": RULES[0]}.get(by, by.replace("-", "_"))
     for kind, given, valid in ("goal", goal, GOALS), ("rule", by, RULES):
@@ -82,39 +68,73 @@ def suggest(
             f"Thompson sampling needs posterior draws, and {result.method} gives one point. Fit "
             "by another method, or ask for one suggestion by expected improvement."
         )
-    box, predictive = _box(result, bounds or {}), _quick_predictive(result, rng)
-    step = piece_rows(target, len(predictive(box.rows(np.zeros((1, len(box.ends))))).mean))
+    box = Box.of(target, bounds or {}, [continuous] if isinstance(continuous, str) else continuous)
+    predictive, size = _quick_predictive(result, rng), len(box.sides)
+    first = predictive(box.rows(np.zeros((1, size))))
+    step = piece_rows(target, len(first.mean))
 
     def in_pieces(function: Callable[[Latent], Array], rows: pd.DataFrame) -> Array:
         starts = range(0, len(rows), step)
         return np.concatenate([function(predictive(rows.iloc[at : at + step])) for at in starts])
 
-    tried = target.table.frame[list(box.ends)].drop_duplicates()
+    tried = target.table.frame[list(box.sides)].drop_duplicates()
+    known = box.places(tried if _is_noiseless(result, first) else tried[:0], NEAREST_TO_A_RUN)
     if len(tried) > MOST_CONTENDERS:
         tried = tried.sample(MOST_CONTENDERS, random_state=rng)
-    tried = tried.assign(**{name: one.repeat(len(tried)).array for name, one in box.held.items()})
-    best = in_pieces(lambda eta: average(sign * eta.mean, eta.weights), tried).max()
+    means = in_pieces(lambda eta: average(sign * eta.mean, eta.weights), box.completed(tried))
+    chosen = np.empty((0, size))
 
-    def log_improvement(unit: Array) -> Array:
-        return in_pieces(lambda eta: _log_expected_improvement(eta, sign, best), box.rows(unit))
+    def is_new(rows: pd.DataFrame) -> Array:
+        batch = (box.places(own, NEAREST_IN_A_BATCH) for own in (rows, box.rows(chosen)))
+        return _is_apart(box.places(rows, NEAREST_TO_A_RUN), known) & _is_apart(*batch)
 
-    candidates, heights = _explore(log_improvement, len(box.ends), rng)
-    chosen = [candidates[np.argmax(heights)]] if by == "expected_improvement" else []
+    def log_improvement(rows: pd.DataFrame) -> Array:
+        return in_pieces(lambda eta: _log_expected_improvement(eta, sign, means.max()), rows)
+
+    def where_new(unit: Array) -> Array:
+        return np.where(is_new(rows := box.rows(unit)), log_improvement(rows), -np.inf)
+
+    candidates, heights = _explore(where_new, size, rng)
+    if by == "expected_improvement" and heights.max() > -np.inf:
+        chosen = candidates[[np.argmax(heights)]]
     for values in parameter_draws(result, paths, rng) if paths else ():
-        # Fresh candidates, so that two paths with one optimum still give two experiments.
+        check_time()
         near = _around(candidates[np.argsort(-heights)[:: len(heights) // 16]], RADII[1], rng, 4)
-        unit = np.vstack([_scattered(len(box.ends), rng), near])
+        unit = np.vstack([_scattered(size, rng), near])
+        if not len(unit := unit[is_new(box.rows(unit))]):
+            break
         path = target.latent_draws(values[None], box.rows(unit), rng).mean[0]
-        chosen.append(unit[np.argmax(sign * path)])
+        chosen = np.vstack([chosen, unit[np.argmax(sign * path)]])
 
-    rows = box.rows(np.array(chosen))
+    # A table with no suggestion still has its columns.
+    rows = box.rows(chosen if len(chosen) else candidates[:1])
     predicted = Prediction(result, level).at(rows)[["mean", "sd", "mean_lower", "mean_upper"]]
-    predicted["expected_improvement"] = np.exp(log_improvement(np.array(chosen)))
-    table = rows[list(box.ends)].merge(
+    predicted["expected_improvement"] = np.exp(log_improvement(rows))
+    table = box.shown(rows).merge(
         predicted, "left", left_index=True, right_index=True, suffixes=("", " (predicted)")
+    )[: len(chosen)]
+    gain = float(np.exp(heights.max()))
+    table.attrs["notes"] = cautions(result) + _limits(
+        len(chosen), count, gain, NO_GAIN * means.std()
     )
-    table.attrs["notes"] = cautions(result)
     return table
+
+
+def _limits(found: int, count: int, gain: float, least: float) -> list[str]:
+    if not found:
+        return [
+            "There is nothing left to gain: every experiment within the bounds has been run, and "
+            "there is no noise. Stop, widen the bounds, or name an input as continuous."
+        ]
+    notes = []
+    if gain <= least:
+        notes.append(
+            "There is nothing left to gain: no experiment within the bounds is expected to improve "
+            f"on the best so far by more than {gain:.1g}. Stop, or widen the bounds."
+        )
+    if found < count:
+        notes.append(f"Only {found} of the {count} experiments asked for are different and new.")
+    return notes
 
 
 def _direction(result: Result) -> int:
@@ -125,30 +145,15 @@ def _direction(result: Result) -> int:
     return -1 if above.item() < here.item() else 1
 
 
-def _box(result: Result, bounds: Mapping[str, Sequence[object]]) -> Box:
+def _is_noiseless(result: Result, latent: Latent) -> bool:
+    """Whether a second run at the same inputs would say nothing new."""
     target = result.declared
-    side = getattr(target.model, "side_columns", ())
-    names = [name for name in target.inputs if name not in side or name in bounds]
-    if not names:
-        raise InputError("The model has no predictors, so there is no experiment to choose.")
-    ends = {}
-    for name in dict.fromkeys([*names, *bounds]):
-        column = input_column(target, name)
-        if name not in bounds:
-            ends[name] = levels_of(column) if has_levels(column) else column.agg(["min", "max"])
-            continue
-        stated = bounds[name]
-        listed = [stated] if isinstance(stated, str) or not np.iterable(stated) else list(stated)
-        ends[name] = given = typed(target, name, listed)
-        if not has_levels(column):
-            if len(given) > 2 or given.iloc[0] > given.iloc[-1]:
-                raise InputError(
-                    f"The bounds of {name!r} are a lower and then an upper one, or one value to "
-                    f"hold it at, not {stated!r}."
-                )
-            ends[name] = given.iloc[[0, -1]]
-    columns = {name: input_column(target, name) for name in target.inputs if name not in ends}
-    return Box(ends, {name: c.sort_values().iloc[[len(c) // 2]] for name, c in columns.items()})
+    noise = latent.given.get(str(target.family.noise))
+    return noise is not None and bool(np.median(noise) <= NO_NOISE * target.y.std())
+
+
+def _is_apart(places: Array, others: Array) -> Array:
+    return KDTree(others).query(places, p=np.inf, distance_upper_bound=1)[0] >= 1
 
 
 def _quick_predictive(result: Result, rng: np.random.Generator) -> Predictive:

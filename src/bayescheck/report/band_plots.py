@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from bayescheck.core.result import Result
 from bayescheck.predict import Band, band
@@ -14,7 +13,7 @@ from bayescheck.report.check_plots import MODEL, MODEL_PALE, MODEL_PALER
 from bayescheck.report.colours import GREY
 from bayescheck.report.page import Figure, Key
 from bayescheck.report.prediction_plots import draw_band
-from bayescheck.report.sheet import sheet, short
+from bayescheck.report.sheet import date_ticks, sheet, short
 
 MOST_BANDS, MOST_SIFTED, MOST_HELD, MOST_LEVELS = 2, 12, 6, 12
 POINTS, POINTS_ALONE, POINTS_TO_SIFT = 60, 200, 5
@@ -86,9 +85,7 @@ def _fit_to_panel(axes: Axes, one: Band) -> None:
     """A panel is half as wide as the figure that `draw_band` has in mind."""
     axes.set(title="", xlabel=short(one.along, 44), ylabel=short(one.outcome, 34))
     if isinstance(one.table.index, pd.DatetimeIndex):
-        # A sheet's ticks are at round numbers, which as dates are arbitrary days.
-        calendar = AutoDateLocator(minticks=3, maxticks=7)
-        axes.xaxis.set(major_locator=calendar, major_formatter=ConciseDateFormatter(calendar))
+        date_ticks(axes)
     if _is_crowded(one):
         names = [short(level, 13) for level in one.table.index]
         axes.set_xticks(range(len(names)), names, rotation=90)

@@ -13,6 +13,7 @@ import matplotlib as mpl
 import matplotlib.figure
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -101,6 +102,12 @@ def label_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0, pad=6)
     axes.spines["left"].set_visible(False)
+
+
+def date_ticks(axes: Axes) -> None:
+    """A sheet's ticks are at round numbers, which as dates are arbitrary days."""
+    calendar = AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set(major_locator=calendar, major_formatter=ConciseDateFormatter(calendar))
 
 
 def without_y(axes: Axes) -> None:

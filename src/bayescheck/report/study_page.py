@@ -16,6 +16,7 @@ from bayescheck.report.approximation_plots import DIVERGENCES, WEIGHTS, elbo_pat
 from bayescheck.report.band_plots import prediction_bands
 from bayescheck.report.chain_plots import chain_blocks
 from bayescheck.report.colours import colours_of
+from bayescheck.report.curve_plots import curves_figure
 from bayescheck.report.error_plots import errors_at_a_glance
 from bayescheck.report.graph import Graph
 from bayescheck.report.graph_plot import MOST_NODES
@@ -156,6 +157,7 @@ def _graph_figure(graph: Graph) -> Figure:
 def _posterior(study: Study) -> Iterator[Block]:
     if study.best is not None:
         yield _parameter_table(study, study.best)
+        yield from _attempt("figure of curves", curves_figure, study.best)
         yield from _attempt("figure of posteriors", overlay, study)
         yield from _attempt("figure of the most correlated pair", closest_pair, study)
 

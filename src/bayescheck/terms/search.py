@@ -51,14 +51,16 @@ def expand_at(
     return likelihood.expand(prior, given, near, tolerance)
 
 
-def expand_typically(model: Additive, scalars: Array, near: Expansion | None = None) -> Expansion:
+def expand_typically(
+    model: Additive, scalars: Array, near: Expansion | None = None, tolerance: float = 1e-3
+) -> Expansion:
     """About weights that are typical of the posterior, which beside a second formula no mode is.
 
     At the mode, η passes through any isolated row and the noise there shrinks to nothing. So each
     row is counted half at one posterior sd of η above its place, and half at one below.
     """
     if len(model.predictors) == 1 or model.gaussian.size > FEW_WEIGHTS:
-        return expand_at(model, scalars, near, 1e-3)
+        return expand_at(model, scalars, near, tolerance)
     plain, prior, given = (
         model.likelihood_at(scalars),
         model.normal_prior(scalars),

@@ -77,15 +77,26 @@ class Fit(StudyOutputs, Result):
         goal: str = "maximise",
         by: str = "expected_improvement",
         count: int = 1,
+        continuous: Sequence[str] = (),
         level: float | None = None,
         seed: int | None = None,
     ) -> pd.DataFrame:
         """The next experiments, by "expected_improvement" or "thompson", one a row.
 
         `bounds` gives an input its (lower, upper), one value, or labels. By default an input
-        keeps to its range in the table.
+        keeps to its range in the table, and stays whole if it is so there, unless `continuous`
+        names it.
         """
-        return predict.suggest(self, bounds, goal=goal, by=by, count=count, level=level, seed=seed)
+        return predict.suggest(
+            self,
+            bounds,
+            goal=goal,
+            by=by,
+            count=count,
+            continuous=continuous,
+            level=level,
+            seed=seed,
+        )
 
     def probability(self, statement: str, *, seed: int | None = None) -> Probability:
         """The posterior probability of, say, "coef[a] > coef[b]": a float with an `mcse`."""
@@ -132,7 +143,7 @@ class Fit(StudyOutputs, Result):
         """Draw the data and the predictions through them, continued for `horizon` steps."""
         from bayescheck.report.prediction_plots import plot_band
 
-        [(along, future)] = self.future_rows(horizon).items()
+        *_, (along, future) = self.future_rows(horizon).items()
         band = predict.band(self, along, level=level, points=FORECAST_POINTS, until=future.iloc[-1])
         return plot_band(band, path, force=force)
 

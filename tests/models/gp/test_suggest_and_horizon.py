@@ -49,6 +49,43 @@ def test_labels_and_dates_can_be_chosen():
     assert days[1] <= found["day"] <= days[5]
 
 
+def test_the_search_is_on_the_scale_of_the_formulas_transform():
+    rate = np.logspace(-6, 2, 9)
+    data = pd.DataFrame({"rate": rate, "y": np.exp(-(np.log10(rate / 3e-5) ** 2) / 4)})
+    fit = bc.fit(bc.GP("y ~ log10(rate)", priors=FIXED), data, seed=0)
+    assert 1.5e-5 < fit.suggest()["rate"][0] < 6e-5
+
+
+def rising(x):
+    priors = FIXED | {"sigma": 0, "lengthscale": 6, "amplitude": 5}
+    return bc.fit(bc.GP("y ~ x", priors=priors), pd.DataFrame({"x": x, "y": x}), seed=0)
+
+
+@pytest.mark.parametrize("by", ["expected_improvement", "thompson"])
+def test_an_optimum_on_a_bound_is_not_run_again(by):
+    x = np.linspace(0, 5.5, 8)
+    found = rising(x).suggest(count=5, by=by)
+    assert len(found) == 5
+    assert np.diff(np.sort([*found["x"], *x])).min() > 0.005
+    assert "nothing left to gain" in " ".join(found.attrs["notes"])
+
+
+def test_whole_numbers_stay_whole_until_none_is_left():
+    fit = rising([0, 1, 3, 5])
+    found = fit.suggest(count=4)
+    assert sorted(found["x"]) == [2, 4]
+    assert found["x"].dtype == np.int64
+    assert "Only 2 of the 4" in found.attrs["notes"][-1]
+    none = fit.suggest({"x": (0, 1.5)})
+    assert none.empty
+    assert "nothing left to gain" in none.attrs["notes"][-1]
+    assert 0 < fit.suggest({"x": (0, 1)}, continuous=["x"])["x"][0] < 1
+
+
+def test_with_room_to_improve_nothing_is_noted(sine):
+    assert not sine.suggest().attrs["notes"]
+
+
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [

@@ -28,9 +28,11 @@ from bayescheck.models.additive.likelihood import maximum_likelihood
 from bayescheck.models.additive.modes import mode_problem
 from bayescheck.models.additive.penalties import equivalent_penalty
 from bayescheck.models.additive.propriety import require_proper
-from bayescheck.terms.additive import Additive
+from bayescheck.terms.additive import Additive, Placed
+from bayescheck.terms.base import Partial
 from bayescheck.terms.laplace import MAIN
 from bayescheck.terms.pymc_model import free_variables, pymc_model
+from bayescheck.terms.search import row_scores
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -188,6 +190,29 @@ class AdditiveTarget(DeclaredTarget):
 
     def latent_draws(self, values: Array, rows: pd.DataFrame, rng: np.random.Generator) -> Latent:
         return self.additive.latent(*self.additive.unreport(values), rows, rng)
+
+    @cached_property
+    def _partials(self) -> dict[str, tuple[Placed, Partial]]:
+        return {
+            p.prefix + own.label: (p, own) for p in self.additive.placed for own in p.term.partials
+        }
+
+    @property
+    def curves(self) -> dict[str, tuple[str, ...]]:
+        return {label: own.inputs for label, (_, own) in self._partials.items()}
+
+    def curve_draws(
+        self, label: str, values: Array, rows: pd.DataFrame, rng: np.random.Generator
+    ) -> Array:
+        (placed, own), (scalars, weights) = self._partials[label], self.additive.unreport(values)
+        scales = self.additive.scales(placed, scalars)
+        return np.atleast_3d(own.at(scales, weights[:, placed.weights], rows, rng)[0])
+
+    def working_residuals(self, label: str, values: Array) -> Array:
+        means = (part.mean(axis=0) for part in self.additive.unreport(values))
+        predictor = str(self._partials[label][0].predictor)
+        score, information = row_scores(self.additive, predictor, *means)
+        return score / np.maximum(information, 1e-150)
 
     def without_own_effects(self, values: Array, positions: Array) -> Latent:
         return self.additive.latent(

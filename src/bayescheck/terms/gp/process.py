@@ -11,7 +11,7 @@ from bayescheck.core.gaussian import as_dense, inverse_root
 from bayescheck.terms.additive import Additive, Mode
 from bayescheck.terms.gp.conditional import Conditional, Reduced
 from bayescheck.terms.gp.inducing import Inducing
-from bayescheck.terms.search import expand_typically
+from bayescheck.terms.search import NEWTON_TOLERANCE, expand_typically
 
 if TYPE_CHECKING:
     from bayescheck.terms.gp.term import GaussianProcess
@@ -132,7 +132,10 @@ class Process:
             values, root = self.reduced.values, scalars[model.noise] * self.reduced.noise_root
             noise = scalars[model.noise] ** 2 * self.reduced.noise
         else:
-            found, own = expand_typically(model, scalars), model.place_of(self.term).weights
+            found, own = (
+                expand_typically(model, scalars, tolerance=NEWTON_TOLERANCE),
+                model.place_of(self.term).weights,
+            )
             # Of several classes, the one that the rows say most of.
             known = found.information.diagonal()[own].reshape(-1, self.term.width).sum(axis=0)
             own = slice(own.start + int(known.argmax()), own.stop, self.term.width)
