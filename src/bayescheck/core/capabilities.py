@@ -1,6 +1,7 @@
 """What only some targets can do. Generic code asks for the capability, never for the model."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol, Self, runtime_checkable
 
