@@ -18,6 +18,7 @@ import pytensor.tensor as pt
 from numba.core.caching import FunctionCache, NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from pytensor.graph.rewriting.basic import MergeOptimizer
 from pytensor.link.numba.cache import compile_numba_function_src
 
 from bayescheck.core.arrays import Array, Tensor
@@ -97,6 +98,8 @@ def _lowered(graph: Graph, structure: object, signature: Signature) -> tuple[Any
     from bayescheck.density.source import Source
 
     (point, *data), outputs = _symbolic(graph, structure, signature)
+    # Parts that were copied are merged, or each copy would get a gradient of its own.
+    outputs = pytensor.graph.rewrite_graph(outputs, include=(), custom_rewrite=MergeOptimizer())
     # Stabilising must come before the gradient, but must leave in the views that stop a gradient.
     log_density, *flat = pytensor.graph.rewrite_graph(
         outputs, include=("canonicalize", "stabilize"), exclude=("local_view_op",)

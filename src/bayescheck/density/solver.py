@@ -109,22 +109,11 @@ def _scale(target: Array, factor: float) -> None:
 
 
 @_part
-def _add_rooted(target: Array, root: Any, values: Any, source: Array, side: int) -> None:
-    """Add Λ·source where `side` is 0, and Λᵀ·source where it is 1."""
-    places, factors = root
+def _matrix(root: Any, values: Any, width: int) -> Array:
+    (places, factors), matrix = root, np.zeros((width, width))
     for at in range(len(factors)):
-        _add(
-            target[places[at, side]],
-            factors[at] * values[places[at, 2]],
-            source[places[at, 1 - side]],
-        )
-
-
-@_part
-def _transpose(square: Array) -> None:
-    for row in range(len(square)):
-        for column in range(row):
-            square[row, column], square[column, row] = square[column, row], square[row, column]
+        matrix[places[at, 0], places[at, 1]] = factors[at] * values[places[at, 2]]
+    return matrix
 
 
 def _forward(table: Any, values: Any, z: Any, work: Any, result: Any, _: Any, __: Any) -> None:
@@ -140,7 +129,9 @@ def _forward(table: Any, values: Any, z: Any, work: Any, result: Any, _: Any, __
         u[products[0][at, 0]] += (
             products[1][at] * values[products[0][at, 1]] * values[products[0][at, 2]]
         )
-    _add_rooted(border, sparse_root, values, given, np.int64(1))
+    places, factors = sparse_root
+    for at in range(len(factors)):
+        _add(border[places[at, 1]], factors[at] * values[places[at, 2]], given[places[at, 0]])
 
     log_determinant = origin[-1]
     for row in range(last):
@@ -159,13 +150,14 @@ def _forward(table: Any, values: Any, z: Any, work: Any, result: Any, _: Any, __
 
     dense = border[last:]
     if width > 1:
-        schur = np.dot(border[:last].T, border[:last])
+        schur, root = np.dot(border[:last].T, border[:last]), _matrix(dense_root, values, width)
         for row in range(width):
             _add(schur[row], -1.0, given[last + row])
-            _scale(schur[row], -1.0)
-        _add_rooted(rooted, dense_root, values, schur, np.int64(1))
-        _transpose(rooted)
-        _add_rooted(dense, dense_root, values, rooted, np.int64(1))
+        product = np.dot(schur, root)
+        whole = np.dot(root.T, product)
+        for row in range(width):
+            _add(rooted[row], -1.0, product[row])
+            _add(dense[row], -1.0, whole[row])
     for row in range(width - 1):
         log_determinant -= np.log(dense[row, row]) / 2
         _scale(dense[row, row:], 1 / np.sqrt(dense[row, row]))
@@ -237,15 +229,10 @@ def _backward(
         for row in range(width):
             for column in range(width):
                 both[row, column] = dense_bar[row, column] + dense_bar[column, row]
+        root, root_bar = _matrix(dense_root, values, width), np.dot(rooted, both)
         for at in range(len(factors)):
-            values_bar[places[at, 2]] += factors[at] * _dot(
-                rooted[places[at, 0]], both[places[at, 1]]
-            )
-        half, schur_bar = np.zeros((width, width)), np.zeros((width, width))
-        _add_rooted(half, dense_root, values, both, np.int64(0))
-        _transpose(half)
-        _add_rooted(schur_bar, dense_root, values, half, np.int64(0))
-        through = np.dot(border[:last], schur_bar)
+            values_bar[places[at, 2]] += factors[at] * root_bar[places[at, 0], places[at, 1]]
+        through = np.dot(border[:last], np.dot(np.dot(root, both), root.T))
         for row in range(last):
             _add(border_bar[row], -1.0, through[row])
 
