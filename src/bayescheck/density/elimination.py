@@ -87,6 +87,13 @@ class Elimination:
 
 
 def plan_elimination(prior: GaussianBlock, pilot: Quadratic) -> Elimination:
+    if _is_steady(prior):
+        # The commonest case, a regression with no other term, needs none of the sparse work.
+        frozen, entries = _in_a_fixed_basis(prior, pilot, np.arange(prior.size))
+        slots = entries.rows + np.where(entries.columns < prior.size, 0, prior.size)
+        priors = np.column_stack([slots, entries.which])
+        named = dict(zip(("basis", "origin", "log_determinant"), frozen, strict=True))
+        return replace(Elimination.identity(prior.size), priors=priors, prior_factors=entries.factors, **named)
     information = sparse.csr_array(pilot.information)
     diagonal, chain, dense, team = _roles(prior, information)
     order = np.concatenate([diagonal, chain, dense])
@@ -147,16 +154,19 @@ def plan_elimination(prior: GaussianBlock, pilot: Quadratic) -> Elimination:
     )
 
 
+def _is_steady(prior: GaussianBlock) -> bool:
+    """Whether one basis suits all the weights at every value of the scales."""
+    moving = set(prior.precision.which) - {1}
+    return not prior.root.which.any() and not prior.is_sparse.any() and len(moving) <= 1
+
+
 def _roles(prior: GaussianBlock, information: Any) -> tuple[Array, Array, Array, Array]:
     """The diagonal, sparse and dense weights, and for each weight a team whose ties are kept."""
     everything, team = np.arange(prior.size), np.zeros(prior.size, np.int64)
     moves, mixes = np.zeros((2, prior.size), bool)
     moves[prior.root.rows[prior.root.which > 0]] = True
     mixes[prior.root.rows[prior.root.rows != prior.root.columns]] = True
-    is_steady = (
-        not moves.any() and not prior.is_sparse.any() and len(set(prior.precision.which) - {1}) <= 1
-    )
-    is_diagonal = np.isin(everything, list(prior.confined)) | is_steady
+    is_diagonal = np.isin(everything, list(prior.confined))
     parts = [everything[(prior.parts == part) & ~is_diagonal] for part in np.unique(prior.parts)]
     parts = sorted(filter(len, parts), key=len, reverse=True)
 
