@@ -34,7 +34,9 @@ def test_every_analysis_imports_and_states_its_topic(run_all):
         assert topic.endswith("."), name
 
 
-@pytest.mark.parametrize("name", ["diabetes_components", "outliers", "schools", "signups"])
+@pytest.mark.parametrize(
+    "name", ["diabetes_components", "outliers", "schools", "signups", "growth"]
+)
 def test_made_tables_are_what_their_script_makes(name, monkeypatch):
     monkeypatch.syspath_prepend(ANALYSES / "data")
     made = getattr(import_module("make_tables"), name)()

@@ -59,6 +59,16 @@ def signups() -> pd.DataFrame:
     return table
 
 
+def growth() -> pd.DataFrame:
+    """Height against age in years, with a spurt at 13. The sd of heights peaks with it."""
+    rng = np.random.default_rng(SEED)
+    age = np.sort(rng.uniform(2, 20, 600)).round(2)
+    mean = 70 + 82 * (1 - np.exp(-age / 8)) + 30 / (1 + np.exp(-(age - 13) / 1.1))
+    sd = 2.2 + 0.2 * age + 3.5 * np.exp(-(((age - 13) / 1.8) ** 2))
+    table = pd.DataFrame({"age": age, "height": rng.normal(mean, sd).round(1)})
+    return table.assign(true_mean=mean.round(2), true_sd=sd.round(2))
+
+
 if __name__ == "__main__":
-    for make in diabetes_components, outliers, schools, signups:
+    for make in diabetes_components, outliers, schools, signups, growth:
         make().to_csv(FOLDER / f"{make.__name__}.csv", index=False)

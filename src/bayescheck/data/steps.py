@@ -93,11 +93,7 @@ class Clock:
         return cls(unit, float(counted.min()), step or float(np.median(gaps)), step is not None)
 
     def steps(self, times: np.ndarray) -> np.ndarray:
-        return ((_counted(times, self.unit) - self.origin) / self.step).round(6) + 0.0
-
-    def lags(self, differences: np.ndarray) -> np.ndarray:
-        """On a grid they are whole, since a negative correlation has no other power."""
-        return np.floor(differences + 0.5) if self.is_even else differences
+        return ((_counted(times, self.unit) - self.origin) / self.step).round(9)
 
     @property
     def step_text(self) -> str:

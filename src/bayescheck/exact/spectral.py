@@ -31,6 +31,8 @@ WITHOUT_APPROXIMATION = {0: MOST_TO_CONDITION, 1: MOST_TO_SEARCH, 2: 120}
 MOST_POINTS = {0: MOST_TO_CONDITION, 1: 1000, 2: 150}
 MOST_SHAPES = 8000
 CACHED_CELLS = 25_000_000
+# Beside the largest, a smaller eigenvalue is rounding error.
+ROUNDING = 1e-15
 
 
 def process_posterior(given: Process) -> ConditionalGaussian:
@@ -135,15 +137,20 @@ class Spectral(Conditional):
         return self._at_points(scalars, matrix)
 
     def draws(self, scalars: Scalars, rng: np.random.Generator) -> Array:
-        matrix = self._from_rotated(self.places)
-        values = np.empty((len(scalars["sigma"]), 1 + len(self.places)))
-        for nodes in self._nodes(scalars):
-            shrink = nodes.signal * nodes.inverse
-            moved = rng.standard_normal(nodes.precision.shape) / np.sqrt(nodes.precision)
-            rotated = shrink * (nodes.residual - moved * nodes.ones)
-            rotated += np.sqrt(shrink * nodes.noise) * rng.standard_normal(shrink.shape)
-            values[nodes.own] = nodes.intercept + moved
-            values[nodes.own, 1:] += rotated @ self._eigen(nodes.shape)[1].T @ matrix.T
+        matrix, count = self._from_rotated(self.places), len(scalars["sigma"])
+        values = np.empty((count, 1 + len(self.places)))
+        # With every scalar fixed, one node serves all the draws.
+        is_one = not len(self.model.searched)
+        for nodes in self._nodes({k: v[:1] for k, v in scalars.items()} if is_one else scalars):
+            own = np.arange(count) if is_one else nodes.own
+            eigenvalues, vectors = self._eigen(nodes.shape)
+            kept = np.s_[..., int(np.sum(eigenvalues < ROUNDING * eigenvalues[-1])) :]
+            shrink = nodes.signal[kept] * nodes.inverse[kept]
+            moved = rng.standard_normal((len(own), 1)) / np.sqrt(nodes.precision)
+            rotated = shrink * (nodes.residual[kept] - moved * nodes.ones[kept])
+            rotated += np.sqrt(shrink * nodes.noise) * rng.standard_normal(rotated.shape)
+            values[own, :1] = level = nodes.intercept + moved
+            values[own, 1:] = level + np.linalg.multi_dot([rotated, vectors[kept].T, matrix.T])
         if self.process.is_noiseless:
             values[:, 1:] = self.process.means[self.places]
         values[:, 1 + self._reported :] -= values[:, :1]
@@ -204,6 +211,8 @@ class Spectral(Conditional):
     def _from_rotated(self, places: Array) -> Array:
         """B·G⁻¹ at some points."""
         matrix = self.inducing.matrix(places)
+        if self.inducing.envelope is None:
+            return matrix / self.process.reduced.root.diagonal()
         return linalg.solve_triangular(self.process.reduced.root, matrix.T, trans="T").T
 
     def _nodes(self, named: Scalars) -> Iterator[_Nodes]:

@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 
 from bayescheck.core.result import Result
 from bayescheck.predict.curves import CurveBand, curve_band, curve_names
-from bayescheck.predict.settings import has_levels
 from bayescheck.report.check_plots import MODEL, MODEL_PALE
 from bayescheck.report.colours import GREY
 from bayescheck.report.page import Figure, Key
@@ -65,4 +64,4 @@ def _draw(axes: Axes, band: CurveBand) -> int:
 
 
 def _positions(index: pd.Index) -> np.ndarray:
-    return index.codes if has_levels(index) else index.to_numpy()  # type: ignore[attr-defined,arg-type]
+    return index.codes if isinstance(index, pd.CategoricalIndex) else index.to_numpy()

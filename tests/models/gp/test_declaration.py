@@ -63,7 +63,7 @@ def test_a_period_of_dates_counts_days(period, days):
         ({"priors": {"length_scale": 1}}, "Did you mean 'lengthscale'"),
         ({"priors": {"lengthscale": "Normal(0, 1)"}}, "must be positive"),
         ({"priors": {"lengthscale": "HalfFlat()"}}, "improper"),
-        ({"family": "categorical"}, "A GP takes the families"),
+        ({"family": "categorical"}, "one for each class"),
         ({"formula": "y ~ 1"}, "1 to 20 inputs"),
         ({"formula": "y ~ gp(x)"}, "use Regression"),
         ({"formula": "y ~ trials"}, "'trials' has the same value in every row"),

@@ -4,14 +4,14 @@ There is a weight for each time that a series was seen at. Such a series is a Ma
 value at any other time depends only on the two nearest weights.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from bayescheck.core.arrays import Array
+from bayescheck.core.arrays import Array, Json
 from bayescheck.core.priors import Parameter, make_prior, require_support
 from bayescheck.data.coding import level_codes
 from bayescheck.data.design import Curve
@@ -29,8 +29,7 @@ class Neighbours(NamedTuple):
 
     def bridge(self, correlation: Array) -> tuple[Array, Array]:
         """The neighbours' loadings (draws, 2, points), and the share of variance that is left."""
-        # A point that has a neighbour at no lag needs no other.
-        is_there = np.isfinite(self.lags) & np.array([self.lags[0] >= 0, self.lags[0] > 0])
+        is_there = np.isfinite(self.lags)
         near = correlation[..., None] ** np.where(is_there, self.lags, 1) * is_there
         free = 1 - near**2
         both = 1 - near.prod(axis=1) ** 2
@@ -46,6 +45,8 @@ class Series:
     sd: Parameter
     correlation: Parameter
     levels: tuple[str, ...]
+    offsets: tuple[float, ...]
+    """Where each series' own grid lies, in steps, if the clock is even."""
     points: Array = field(default_factory=lambda: np.zeros(0, complex))
     counts: Array = field(default_factory=lambda: np.zeros(0, int))
     """Of the training rows at each point."""
@@ -61,12 +62,15 @@ class Series:
         by = curve.call.series
         levels = () if by is None else setting.table.schema.columns[by].levels
         is_date = curve.is_over_dates(rows)
-        series = np.zeros(len(rows)) if by is None else level_codes(rows[by], levels)
-        if (clock := Clock.of(curve.coding.matrix(rows)[:, 0], series, is_date=is_date)) is None:
+        series = np.zeros(len(rows), int) if by is None else level_codes(rows[by], levels)
+        times = curve.coding.matrix(rows)[:, 0]
+        if (clock := Clock.of(times, series, is_date=is_date)) is None:
             raise InputError(
                 f"In {curve.call.label}, no series has two different times, so there is no "
                 "correlation to learn. Remove the term."
             )
+        offsets = np.zeros(len(levels) or 1)
+        offsets[series] = clock.steps(times) % 1
         stated, least = setting.stated, -1.0 if clock.is_even else 0.0
         keys = f"ar1_sd[{label}]", f"ar1_corr[{label}]"
         sd = stated.first(keys[0], "ar1_sd") or make_prior(
@@ -81,7 +85,19 @@ class Series:
             Parameter(keys[0], require_support(keys[0], sd, 0)),
             Parameter(keys[1], require_support(keys[1], correlation, lower, 1)),
             levels,
+            tuple(offsets.tolist()),
         ).on(rows)
+
+    def to_json(self) -> Json:
+        scalars = [self.sd.to_json(), self.correlation.to_json()]
+        own = {"levels": self.levels, "offsets": self.offsets}
+        return own | {"clock": asdict(self.clock), "scalars": scalars}
+
+    @classmethod
+    def from_json(cls, stored: Json, curve: Curve) -> Self:
+        sd, correlation = map(Parameter.from_json, stored["scalars"])
+        levels, offsets = tuple(stored["levels"]), tuple(stored["offsets"])
+        return cls(curve, Clock(**stored["clock"]), sd, correlation, levels, offsets)
 
     def on(self, rows: pd.DataFrame) -> Self:
         points, counts = np.unique(self.points_of(rows), return_counts=True)
@@ -90,15 +106,16 @@ class Series:
     def points_of(self, rows: pd.DataFrame) -> Array:
         by = self.curve.call.series
         series = 0 if by is None else level_codes(rows[by], self.levels)
-        return series + 1j * self.clock.steps(self.curve.coding.matrix(rows)[:, 0])
-
-    def lags_between(self, earlier: Array, later: Array) -> Array:
-        return np.where(earlier.real == later.real, self.clock.lags((later - earlier).imag), np.inf)
+        steps = self.clock.steps(self.curve.coding.matrix(rows)[:, 0])
+        if self.clock.is_even:
+            # A negative correlation has only whole powers, so a time goes to its nearest step.
+            steps = np.round(steps - np.take([*self.offsets, 0.0], series, mode="clip"))
+        return series + 1j * steps
 
     @cached_property
     def lags(self) -> Array:
         """From each point's predecessor."""
-        return np.r_[np.inf, self.lags_between(self.points[:-1], self.points[1:])]
+        return np.r_[np.inf, _lags(self.points[:-1], self.points[1:])]
 
     def neighbours(self, points: Array, *, apart: bool = False) -> Neighbours:
         """A point that has a weight is its own neighbour, unless `apart` and it has but one row."""
@@ -106,7 +123,7 @@ class Series:
         before, padded = after - 1, np.append(self.points, np.nan)
         if apart:
             before -= (padded[before] == points) & (self.counts[before] == 1)
-        lags = self.lags_between(padded[before], points), self.lags_between(points, padded[after])
+        lags = _lags(padded[before], points), _lags(points, padded[after])
         return Neighbours(np.array([before, after]).clip(0, len(self.points) - 1), np.array(lags))
 
     def moments(
@@ -134,7 +151,7 @@ class Series:
         """Each new time is drawn given the one before it, which may be new too, and the next."""
         points, at = np.unique(self.points_of(rows), return_inverse=True)
         places, lags = self.neighbours(points)
-        since = np.r_[np.inf, self.lags_between(points[:-1], points[1:])]
+        since = np.r_[np.inf, _lags(points[:-1], points[1:])]
         follows = since < lags[0]
         lags[0] = np.minimum(since, lags[0])
         loadings, left = Neighbours(places, lags).bridge(correlation)
@@ -142,6 +159,10 @@ class Series:
         fresh += loadings[:, 1] * weights[:, places[1]]
         fresh += loadings[:, 0] * weights[:, places[0]] * ~follows
         return recursion(loadings[:, 0] * follows, fresh)[:, at]
+
+
+def _lags(earlier: Array, later: Array) -> Array:
+    return np.where(earlier.real == later.real, (later - earlier).imag, np.inf)
 
 
 def recursion(carried: Array, fresh: Array) -> Array:

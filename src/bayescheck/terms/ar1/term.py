@@ -1,7 +1,7 @@
 """All of a predictor's calls to ar1(), end to end. Their precision is tridiagonal."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from math import log, pi
 from operator import add
@@ -17,7 +17,6 @@ from bayescheck.core.layout import Variable
 from bayescheck.core.priors import Parameter
 from bayescheck.core.target import Node
 from bayescheck.data.design import Curve
-from bayescheck.data.steps import Clock
 from bayescheck.terms.ar1.series import Series, recursion
 from bayescheck.terms.base import WORKING, Moments, Partial, Scales, Term
 from bayescheck.terms.setting import Restoring, Setting
@@ -256,20 +255,12 @@ class Autoregressions(Term):
         )
 
     def state(self) -> Json:
-        return {
-            "series": [
-                [astuple(own.clock), own.sd.to_json(), own.correlation.to_json(), own.levels]
-                for own in self.series
-            ]
-        }
+        return {"series": [own.to_json() for own in self.series]}
 
     @classmethod
     def restore(cls, state: Json, given: Restoring) -> "Autoregressions":
         curves = (curve for curve in given.design.curves if curve.call.name == "ar1")
-        series = (
-            Series(curve, Clock(*clock), *map(Parameter.from_json, scalars), tuple(levels))  # type: ignore[arg-type,misc]
-            for curve, (clock, *scalars, levels) in zip(curves, state["series"], strict=True)
-        )
+        series = (Series.from_json(*pair) for pair in zip(state["series"], curves, strict=True))
         return cls(tuple(series), classes=given.classes).on(given.rows)
 
 

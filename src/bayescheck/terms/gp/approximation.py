@@ -18,7 +18,7 @@ from bayescheck.terms.gp.kernels import JITTER
 from bayescheck.terms.gp.process import Process
 from bayescheck.terms.gp.residuals import finer_starts
 from bayescheck.terms.gp.starts import PILOT, modes_of
-from bayescheck.terms.search import NEGLIGIBLE
+from bayescheck.terms.search import NEGLIGIBLE, Surface
 
 if TYPE_CHECKING:
     from bayescheck.terms.gp.term import GaussianProcess
@@ -103,7 +103,7 @@ def error_ratio(process: Process, scalars: Array) -> float:
 def enlarged(process: Process, scalars: Array) -> Additive | None:
     """With a Z for the draws as well as for what was foreseen, unless it would be no larger."""
     inducing, most = process.inducing, _most_inducing(process)
-    if inducing.envelope is None or inducing.size >= most:
+    if inducing.envelope is None or inducing.size >= most or _is_astray(process, scalars):
         return None
     drawn = _of_draws(process, scalars)
     envelope = Envelope(
@@ -117,6 +117,16 @@ def enlarged(process: Process, scalars: Array) -> Additive | None:
     if larger.size <= inducing.size:
         return None
     return _polished(process.with_inducing(larger), process.model.modes).model
+
+
+def _is_astray(process: Process, scalars: Array) -> bool:
+    """Whether the draws lie where the posterior does not, so that the fault is their method's."""
+    searched, best = process.model.searched, process.model.modes[0]
+    if not len(searched):
+        return False
+    some = np.array([searched.unconstrain(own) for own in scalars[evenly(len(scalars), 5)]])
+    heights = Surface(process.model)(np.vstack([best.free, some]))
+    return bool(np.median(heights[1:]) < heights[0] - NEGLIGIBLE - len(searched))
 
 
 def _most_inducing(process: Process) -> int:

@@ -43,10 +43,18 @@ class Reduced:
     @cached_property
     def noise(self) -> Array:
         """The covariance of `values` at σ = 1. B holds the identity, so it is well scaled."""
+        if self._is_diagonal:
+            return np.diag(self.root.diagonal() ** -2)
         return self.noise_root @ self.noise_root.T
 
     @cached_property
+    def _is_diagonal(self) -> bool:
+        return bool(np.count_nonzero(self.root) == len(self.root))
+
+    @cached_property
     def noise_root(self) -> Array:
+        if self._is_diagonal:
+            return np.diag(1 / self.root.diagonal())
         return solve_triangular(self.root, np.eye(len(self.root)))
 
     @cached_property

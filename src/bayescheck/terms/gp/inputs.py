@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayescheck.core.arrays import Array
 from bayescheck.data.coding import Coding, Factor, level_codes
+from bayescheck.data.formula import Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Inputs:
         """A kernel already multiplies its inputs, so a product with labels gives its factors."""
         if not orders:
             return cls(coding, orders)
-        terms = []
+        terms: list[Term] = []
         for block in coding.blocks:
             numeric = tuple(factor for factor, _ in block if coding.factors[factor].levels is None)
             terms += [numeric] if len(numeric) == len(block) else [(own,) for own in numeric]

@@ -161,7 +161,8 @@ class Spline(Basis):
     @classmethod
     def from_json(cls, stored: Json, curve: Curve) -> Self:
         features = KINDS[stored["kind"]](np.array(stored["knots"], float))
-        return cls(curve, features, **{key: np.array(stored[key], float)[()] for key in _STORED})
+        numbers: Json = {key: np.array(stored[key], float)[()] for key in _STORED}
+        return cls(curve, features, **numbers)
 
 
 _STORED = ("origin", "units", "by_unit", "fitted_trend", "spread", "bends", "trends")
