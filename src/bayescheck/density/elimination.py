@@ -93,7 +93,9 @@ def plan_elimination(prior: GaussianBlock, pilot: Quadratic) -> Elimination:
         slots = entries.rows + np.where(entries.columns < prior.size, 0, prior.size)
         priors = np.column_stack([slots, entries.which])
         named = dict(zip(("basis", "origin", "log_determinant"), frozen, strict=True))
-        return replace(Elimination.identity(prior.size), priors=priors, prior_factors=entries.factors, **named)
+        return replace(
+            Elimination.identity(prior.size), priors=priors, prior_factors=entries.factors, **named
+        )
     information = sparse.csr_array(pilot.information)
     diagonal, chain, dense, team = _roles(prior, information)
     order = np.concatenate([diagonal, chain, dense])

@@ -364,7 +364,7 @@ class Additive:
         matrices, shifts = [], []
         for term in (placed.term for placed in self.placed if placed.term.size):
             own = term.shown_weights.values()
-            matrices.append(sparse.vstack([matrix for matrix, _ in own]))
+            matrices.append(sparse.vstack([sparse.csr_array(matrix) for matrix, _ in own]))
             shifts += [shift + np.zeros(matrix.shape[0]) for matrix, shift in own]
         return sparse.csr_array(sparse.block_diag(matrices or [np.empty((0, 0))])), np.concatenate(
             [[], *shifts]

@@ -20,8 +20,8 @@ MOST_NEWTON_STEPS = 60
 MOST_HALVINGS = 30
 # A smaller gain in log density may be lost in its rounding, so such a step is taken on trust.
 ROUNDING = 1e-8
-# Up to this many weights, dense matrices are the quicker whatever the design.
-FEW_WEIGHTS = 300
+# Up to this many weights, and cells of a design, dense matrices are the quicker.
+FEW_WEIGHTS, FEW_CELLS = 300, 20_000
 MAIN = ""
 """The name of the predictor η. Any other has that of its parameter."""
 
@@ -222,6 +222,7 @@ def side_by_side(designs: Sequence[Any]) -> Any:
 
 
 def _gram(designs: tuple[Any, ...], weights: Array, *, dense: bool) -> Any:
+    designs = tuple(as_dense(d) if dense and np.prod(d.shape) < FEW_CELLS else d for d in designs)
     blocks: list[list[Any]] = [[None] * len(designs) for _ in designs]
     for row, design in enumerate(designs):
         weighted = (design * weights[:, None]).T

@@ -23,6 +23,7 @@ from bayescheck.terms.setting import Restoring
 from bayescheck.terms.shrinkage import Shrinkage
 from bayescheck.terms.writer import PriorForm, Writer, prior_form, stacked_keywords
 
+FEW_COLUMNS = 50
 LOCAL_SCALE = make_prior("HalfCauchy", 1)
 NORMAL = prior_form(make_prior("Normal"))
 
@@ -241,8 +242,12 @@ class Linear(Term):
 
     def by_class(self, matrix: Any, rows: Array, columns: Array) -> tuple[Any, Array]:
         """Part of one of the centres' matrices, and what the fixed weights add to its rows."""
-        part = sparse.kron(matrix[rows][:, columns], sparse.eye_array(self.width), format="csr")
-        return part, np.repeat(matrix[rows] @ self.fixed, self.width)
+        # A sparse matrix's overhead would be a tenth of a small fit.
+        own = (matrix.toarray() if len(self.columns) <= FEW_COLUMNS else matrix)[rows]
+        part = own[:, columns]
+        if self.width > 1:
+            part = sparse.kron(part, sparse.eye_array(self.width), format="csr")
+        return part, np.repeat(own @ self.fixed, self.width)
 
     @cached_property
     def shown_weights(self) -> dict[str, tuple[Any, Array | float]]:
