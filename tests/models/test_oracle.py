@@ -107,6 +107,14 @@ def process_and_groups(p, t):
     return prior + stats.binom.logpmf(t["hits"], t["n"], special.expit(eta)).sum()
 
 
+def series(p, t):
+    times, index = np.unique(t["days"].round(), return_inverse=True)
+    kernel = p["ar1_sd"] ** 2 * p["ar1_corr"] ** np.abs(times - times[:, None])
+    prior = stats.multivariate_normal.logpdf(p["ar1"], cov=kernel) + np.log(1 / 2)
+    prior += normal(p["intercept"], 0, 1) + exponential(p["ar1_sd"], 1)
+    return prior + stats.poisson.logpmf(t["events"], np.exp(p["intercept"] + p["ar1"][index])).sum()
+
+
 UNIT = "Exponential(1)"
 CASES = {
     regression: bc.Regression("y ~ x + w"),
@@ -122,6 +130,11 @@ CASES = {
         "grade ~ (1 | site)", family="categorical", priors={"intercept": "Normal(0, 1)"}
     ),
     varying_noise: bc.Regression(["y ~ x", "sigma ~ w"]),
+    series: bc.Regression(
+        "events ~ ar1(whole)",
+        family="poisson",
+        priors={"intercept": "Normal(0, 1)", "ar1_sd": UNIT},
+    ),
     process_and_groups: bc.Regression(
         "hits ~ gp(whole, kernel='matern12') + (1 | site)",
         family="binomial",

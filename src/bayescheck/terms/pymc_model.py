@@ -228,6 +228,18 @@ class Writing:
                 pm.Deterministic(variable.name, value, dims=tuple(variable.coords) or None)
 
 
+def written_for_compiling(
+    model: Additive, data: Mapping[str, Tensor]
+) -> tuple["pm.Model", Writing]:
+    import pymc as pm
+
+    with pm.Model(model=None, check_bounds=False) as written:
+        writing = Writing(model, data, is_compiled=True)
+        writing.write_all_weights()
+        pm.Potential("y", writing.log_likelihood())
+    return written, writing
+
+
 def normal_rows(squares: Tensor, rows: Tensor, sd: Tensor, xp: Any) -> Tensor:
     """The log likelihood of so many rows with this sum of squared residuals."""
     return -squares / (2 * sd**2) - rows * (xp.log(sd) + log(2 * pi) / 2)

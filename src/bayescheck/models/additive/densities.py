@@ -10,8 +10,15 @@ from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.blueprint import Blueprint
 from bayescheck.core.priors import Prior
 from bayescheck.density.elimination import Elimination, Quadratic, plan_elimination
+from bayescheck.models.additive.varying_noise import given_the_noise, has_funnel_in_the_noise
 from bayescheck.terms.additive import Additive
-from bayescheck.terms.pymc_model import Writing, prior_arrays, row_arrays, sources, structure
+from bayescheck.terms.pymc_model import (
+    prior_arrays,
+    row_arrays,
+    sources,
+    structure,
+    written_for_compiling,
+)
 from bayescheck.terms.search import fit_pilot
 
 # Rounding n kinks over r widths adds at most n r²/48 to the variance of a trajectory's energy.
@@ -23,14 +30,9 @@ SEARCHED_ACCEPTANCE, UNEVEN_ACCEPTANCE = 0.85, 0.9
 def graph(
     model: Additive, _: Hashable, point: Tensor, data: Mapping[str, Tensor]
 ) -> tuple[Tensor, list[Tensor]]:
-    import pymc as pm
-
     from bayescheck.density.compiler import density_graph
 
-    with pm.Model(model=None, check_bounds=False) as written:
-        writing = Writing(model, data, is_compiled=True)
-        writing.write_all_weights()
-        pm.Potential("y", writing.log_likelihood())
+    written, writing = written_for_compiling(model, data)
     change = writing.scalar_count, writing.noise, writing.values()
     return density_graph(written, point, data, list(writing.weights.values()), change)
 
@@ -82,6 +84,8 @@ def fast_blueprint(model: Additive) -> Blueprint:
         if is_uneven
         else 0.8,
     )
+    if has_funnel_in_the_noise(model):
+        blueprint = given_the_noise(blueprint, model, found, values)
     is_concave = model.family.log_concave and len(model.predictors) == 1
     if (
         is_concave
