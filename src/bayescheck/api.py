@@ -18,7 +18,7 @@ from bayescheck.methods import (
     Metropolis,
     PyMCADVI,
 )
-from bayescheck.models import GP, Coin, Lasso, NaiveBayes, Regression, Ridge
+from bayescheck.models import GP, Coin, Lasso, NaiveBayes, Network, Regression, Ridge
 from bayescheck.report.colours import COLOURS
 from bayescheck.report.page import Bullets, Code, Figure, Link, Page, Section, Table
 from bayescheck.report.style import subplots
@@ -37,6 +37,7 @@ from bayescheck.workflow.verbs import compare, fit
 
 Beta = prior_maker("Beta")
 Cauchy = prior_maker("Cauchy")
+Dirichlet = prior_maker("Dirichlet")
 Exponential = prior_maker("Exponential")
 Flat = prior_maker("Flat")
 Gamma = prior_maker("Gamma")
@@ -78,6 +79,7 @@ __all__ = [
     "Comparison",
     "Continuous",
     "Count",
+    "Dirichlet",
     "Exact",
     "Exponential",
     "Failed",
@@ -104,6 +106,7 @@ __all__ = [
     "Logistic",
     "Metropolis",
     "NaiveBayes",
+    "Network",
     "Normal",
     "Page",
     "Penalty",

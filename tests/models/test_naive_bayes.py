@@ -56,7 +56,7 @@ def test_plain_density_less_exact_posterior_is_the_evidence(table, interpret):
     plain, posterior = target.to_pymc(), target.exact()
     logp = plain.compile_logp(mode="FAST_COMPILE")
     without_jacobian = plain.compile_logp(jacobian=False, mode="FAST_COMPILE")
-    blueprint, own = target.plain(), posterior.posterior
+    blueprint = target.plain()
     ours, for_mode = interpret(blueprint), interpret(target.plain(jacobian=0.0))
     shapes = {name: value.shape for name, value in plain.initial_point().items()}
     ends = np.cumsum([np.prod(shape) for shape in shapes.values()])[:-1]
@@ -69,15 +69,15 @@ def test_plain_density_less_exact_posterior_is_the_evidence(table, interpret):
         assert for_mode(point)[0] == pytest.approx(without_jacobian(named), rel=1e-10)
 
         values = blueprint.finish(outputs[None])
-        chances, mu, sigma = (part[0] for part in target.features.split(values))
-        log_posterior = (
-            sum(
-                stats.dirichlet.logpdf(chances.ravel()[cells], own.concentration.ravel()[cells])
-                for cells in target.features.simplexes
-            )
-            + stats.invgamma.logpdf(sigma**2, own.shape, scale=own.rate).sum()
-            + stats.norm.logpdf(mu, own.mean, sigma / np.sqrt(own.strength)).sum()
-        )
+        log_posterior = 0.0
+        for name, law in posterior.laws.items():
+            own = values[0, target.dag.places[name]]
+            if law.vertex.levels:
+                log_posterior += sum(map(stats.dirichlet.logpdf, own, law.concentration))
+                continue
+            (mu, sigma), strength = own.T, law.precision.ravel()
+            log_posterior += stats.invgamma.logpdf(sigma**2, law.shape, scale=law.rate).sum()
+            log_posterior += stats.norm.logpdf(mu, law.mean.ravel(), sigma / strength**0.5).sum()
         assert without_jacobian(named) - log_posterior == pytest.approx(posterior.log_evidence)
         of_priors = plain.compile_logp(plain.free_RVs, jacobian=False, mode="FAST_COMPILE")
         assert sum(target.log_priors(values).values())[0] == pytest.approx(of_priors(named))
@@ -198,10 +198,6 @@ def test_bad_input_is_refused(table, formula, keywords, message):
 def test_a_simulation_draws_the_features_too_and_keeps_the_gaps(table):
     target = bc.NaiveBayes("kind ~ .").bind(pd.concat([table] * 50, ignore_index=True))
     drawn = target.simulate(np.random.default_rng(0))
-    frame, features = drawn.refitted.table.frame, target.features
-    assert frame.isna().equals(target.table.frame.isna())
-    (chances,), (mu,), (sigma,) = features.split(drawn.values)
-    found = drawn.refitted.statistics
-    totals = features.totals(found.counts)
-    assert (np.abs(found.counts - totals * chances) <= 4.5 * np.sqrt(totals * chances) + 1).all()
-    assert (np.abs(found.means - mu) * np.sqrt(found.seen) <= 4.5 * sigma).all()
+    assert drawn.refitted.table.frame.isna().equals(target.table.frame.isna())
+    mean, sd = drawn.refitted.exact().moments()
+    assert (np.abs(mean - drawn.values[0]) <= 4.5 * sd).all()

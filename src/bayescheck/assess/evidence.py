@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
-from bayescheck.core.arrays import Array
+from bayescheck.core.arrays import Array, Json
 from bayescheck.core.result import Result
 from bayescheck.errors import Unavailable
 from bayescheck.methods.climbing import Evaluate
@@ -23,6 +23,10 @@ class Evidence:
     log: float
     se: float
     basis: str
+
+    @property
+    def figures(self) -> Json:
+        return {"log_evidence": self.log, "log_evidence_se": self.se, "evidence_basis": self.basis}
 
 
 def evidence(result: Result, workspace: Workspace) -> Evidence:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.capabilities import OwnEffects
+from bayescheck.core.capabilities import OwnEffects, WholeRows
 from bayescheck.core.family import Family
 from bayescheck.core.predictive import Latent, at_rows
 from bayescheck.core.result import Result
@@ -142,9 +142,12 @@ def log_likelihood(result: Result) -> "xr.Dataset":
             f"{chains * draws:,} draws at {len(index):,} rows are over {MOST_KEPT_CELLS:,} "
             "numbers. Fit with fewer draws, or use bc.rank, which works in pieces."
         )
-    whole = np.empty((chains * draws, len(index)))
-    for piece in pieces(result):
-        whole[:, piece.positions] = piece.log_likelihood
+    if isinstance(target, WholeRows):
+        whole = target.row_log_likelihoods(result.posterior.draws)
+    else:
+        whole = np.empty((chains * draws, len(index)))
+        for piece in pieces(result):
+            whole[:, piece.positions] = piece.log_likelihood
     return xr.Dataset(
         {"y": (("chain", "draw", "row"), whole.reshape(chains, draws, -1))},
         {"chain": np.arange(chains), "draw": np.arange(draws), "row": index.to_numpy()},

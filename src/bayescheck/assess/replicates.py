@@ -21,8 +21,9 @@ class Replicates:
 
 
 def some_rows(target: DeclaredTarget, most: int, rng: np.random.Generator) -> Array:
-    count = len(target.table.frame)
-    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
+    """Of those that have an outcome."""
+    rows = np.flatnonzero(~np.isnan(target.y))
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
 def some_draws(result: Result, most: int) -> Array:

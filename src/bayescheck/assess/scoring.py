@@ -54,12 +54,7 @@ def score(
     if scores is not None and not isfinite(scores.total):
         scores, verdict = None, Verdict("failed", NO_FINITE_SCORE)
     try:
-        found = evidence(result, workspace)
-        figures |= {
-            "log_evidence": found.log,
-            "log_evidence_se": found.se,
-            "evidence_basis": found.basis,
-        }
+        figures |= evidence(result, workspace).figures
     except (Unavailable, Failed) as reason:
         clause = reason if isinstance(reason, Unavailable) else "the time limit came first"
         notes.append(f"No log evidence or Bayes factor, since {clause}.")
@@ -127,7 +122,7 @@ def _without_joint_figures(models: Sequence[Standing]) -> list[Standing]:
     alike = len({_modelled_inputs(model.result.declared) for model in models}) == 1
     kept = []
     for model in models:
-        if model.result.declared.models_inputs and model.figures:
+        if model.result.declared.models_inputs and "dic" in model.figures:
             model = _with(model, dic=None, p_dic=None)
             note = "It is scored on p(y | x), but models its features too: no AIC, BIC or DIC."
             if not alike:

@@ -1,7 +1,7 @@
 """What only some targets can do. Generic code asks for the capability, never for the model."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol, Self, runtime_checkable
 
@@ -56,6 +56,11 @@ class Predicting(Target):
     @property
     def mean_label(self) -> str:
         return self.family.mean_label(self.outcome_name, self.classes)
+
+    @property
+    def members(self) -> int:
+        """About how many distributions the outcome mixes at one draw, each of which takes room."""
+        return 1
 
     @property
     def open_inputs(self) -> tuple[str, ...]:
@@ -250,3 +255,37 @@ def with_outcomes(source: Refitting, values: Array, rng: np.random.Generator) ->
     if not np.isfinite(y).all():
         raise Failed("The prior gave an outcome too large to simulate; narrow the priors.")
     return Simulation(values, source, source.refit(y=y))
+
+
+@runtime_checkable
+class Queryable(Protocol):
+    """A target that models all of its columns, and so can be asked about any."""
+
+    @property
+    def nodes(self) -> tuple[str, ...]: ...
+
+    def about(self, node: str) -> Predicting:
+        """The same posterior, with that node as its outcome."""
+
+    def query(
+        self,
+        values: Array,
+        node: str,
+        given: Mapping[str, object],
+        do: Mapping[str, object],
+        ends: Array,
+    ) -> pd.DataFrame: ...
+
+
+@runtime_checkable
+class WholeRows(Protocol):
+    """A target that favours no column, so that its like are ranked by their evidence."""
+
+    def row_log_likelihoods(self, values: Array) -> Array:
+        """(draws, rows), of all that each row holds."""
+
+    def covering(self, frame: pd.DataFrame) -> Refitting:
+        """With every other column of the frame, which has its rows, as an independent node."""
+
+    def outcome_beside(self, columns: Collection[str]) -> str:
+        """What to predict for rows that hold these columns."""

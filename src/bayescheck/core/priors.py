@@ -20,8 +20,11 @@ FIXED = "Fixed"
 HORSESHOE = "Horseshoe"
 # Of a matrix of correlations.
 LKJ = "LKJ"
+# Of chances that sum to one, each with the same concentration.
+DIRICHLET = "Dirichlet"
 _ROWS = DISTRIBUTIONS | {
     LKJ: Distribution({"eta": 1.0}, None, lambda eta: (-1.0, 1.0), positive=("eta",)),
+    DIRICHLET: Distribution({"a": 1.0}, None, positive=("a",)),
     FIXED: Distribution({"value": None}, None, lambda value: (value, value)),
     HORSESHOE: Distribution(
         {"nonzero": 0.2, "slab": 2.0, "slab_nu": 4.0}, None, positive=("nonzero", "slab", "slab_nu")
@@ -121,7 +124,7 @@ class Prior:
 def make_prior(name: str, /, *positional: float, **keywords: float) -> Prior:
     """Bind arguments as PyMC would, and refuse an impossible prior."""
     if name not in _ROWS:
-        raise unknown("distribution", name, [*DISTRIBUTIONS, HORSESHOE, LKJ])
+        raise unknown("distribution", name, [*DISTRIBUTIONS, HORSESHOE, LKJ, DIRICHLET])
     row = _ROWS[name]
     if len(positional) > len(row.parameters):
         takes = listing(row.parameters) or "no parameter"

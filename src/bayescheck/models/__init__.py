@@ -8,9 +8,9 @@ from bayescheck.core.model import Model
 from bayescheck.errors import InputError, listing, unknown
 from bayescheck.models.additive import GP, Lasso, Regression, Ridge
 from bayescheck.models.coin import Coin
-from bayescheck.models.naive_bayes import NaiveBayes
+from bayescheck.models.network import NaiveBayes, Network
 
-_BUILT_IN: tuple[type[Model], ...] = (Coin, Regression, Ridge, Lasso, NaiveBayes, GP)
+_BUILT_IN: tuple[type[Model], ...] = (Coin, Regression, Ridge, Lasso, NaiveBayes, GP, Network)
 MODELS = MappingProxyType({model.kind: model for model in _BUILT_IN})
 
 

@@ -56,7 +56,7 @@ def piece_rows(target: DeclaredTarget, components: int) -> int:
 
 
 def predictors_a_row(target: DeclaredTarget) -> int:
-    return len(target.classes) - 1 if target.family.has_classes else 1
+    return target.members * (len(target.classes) - 1 if target.family.has_classes else 1)
 
 
 def latents(result: Result, rows: pd.DataFrame) -> Iterator[Latent]:

@@ -7,6 +7,7 @@ import pandas as pd
 from rich.console import Group, RenderableType
 from rich.table import Table
 
+from bayescheck.assess import graphs
 from bayescheck.assess.standing import Standing, Standings
 from bayescheck.core.arrays import Json
 from bayescheck.report.summary import FORMAT, plain_data
@@ -97,6 +98,8 @@ def subtitle(ranking: Standings) -> str:
 
 
 def title(ranking: Standings) -> str:
+    if ranking.criterion == graphs.CRITERION:
+        return "Ranking of graphs"
     return f"Ranking of models for {ranking.models[0].result.declared.outcome_name}"
 
 

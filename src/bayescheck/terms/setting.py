@@ -10,6 +10,7 @@ import pandas as pd
 from bayescheck.core.arrays import Array
 from bayescheck.core.family import FamilyParameter
 from bayescheck.core.priors import (
+    DIRICHLET,
     HORSESHOE,
     LKJ,
     Parameter,
@@ -24,7 +25,11 @@ from bayescheck.terms.centring import ROUNDING
 from bayescheck.terms.response import Response
 
 # Priors of many numbers at once, with the only keys that take them.
-JOINT_PRIORS = {HORSESHOE: ("coef", "The horseshoe"), LKJ: ("group_corr", "LKJ")}
+JOINT_PRIORS = {
+    HORSESHOE: ("coef", "The horseshoe"),
+    LKJ: ("group_corr", "LKJ"),
+    DIRICHLET: ("table", "Dirichlet"),
+}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.data import TableLike
 from bayescheck.files import SAVED_FIT, destination
+from bayescheck.predict import nodes
 from bayescheck.predict.share import Probability
 from bayescheck.workflow import storage
 from bayescheck.workflow.effects import Effects
@@ -36,13 +37,29 @@ def load(path: str | os.PathLike[str], model: Model | None = None) -> "Fit":
 
 
 class Fit(StudyOutputs, Result):
-    def predict(self, new: TableLike | None = None, level: float | None = None) -> pd.DataFrame:
+    def predict(
+        self, new: TableLike | None = None, level: float | None = None, *, node: str | None = None
+    ) -> pd.DataFrame:
         """One row for each row of `new`, in order; by default, for the training rows.
 
         `lower` and `upper` are for a new observation, and `mean_lower` and `mean_upper` for the
         mean function. A row that misses an input is blank, and counted in `attrs["blank_rows"]`.
+        A network predicts any `node` from whichever others a row holds.
         """
-        return predict.predict(self, new, level)
+        return predict.predict(nodes.about(self, node, new), new, level)
+
+    def query(
+        self,
+        node: str,
+        given: Mapping[str, object] | None = None,
+        do: Mapping[str, object] | None = None,
+        level: float | None = None,
+    ) -> pd.DataFrame:
+        """For a network: each label's chance, or a number's mean, with its sd and interval.
+
+        `given` holds what was seen of other nodes, and `do` what they are set to by force.
+        """
+        return nodes.query(self, node, given, do, level)
 
     def predict_draws(
         self,

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayescheck.assess import graphs
 from bayescheck.assess.common import Common, is_streamed, on_common_rows
 from bayescheck.assess.scoring import in_order, score
 from bayescheck.assess.standing import Standing, Standings
 from bayescheck.assess.validation import Validation
 from bayescheck.clock import until
 from bayescheck.core.arrays import Json
+from bayescheck.core.capabilities import WholeRows
 from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.result import Result
 from bayescheck.cores import single_threaded_blas
@@ -107,9 +109,11 @@ def rank(
     }
     encodings = (entry.encoding for entry in entries.values() if isinstance(entry, Model))
     source = None if data is None else open_table(data, next(filter(None, encodings), None))
-    common = on_common_rows(
-        {name: _bind(name, entry, source, settings.deadline) for name, entry in entries.items()}
-    )
+    bound = {name: _bind(name, entry, source, settings.deadline) for name, entry in entries.items()}
+    are_graphs = all(isinstance(target, WholeRows) for target in bound.values())
+    if are_graphs and validation != "loo":
+        raise InputError("Networks are ranked by their evidence, so leave out `validation`.")
+    common = graphs.on_common_nodes(bound) if are_graphs else on_common_rows(bound)
     plan = _validation(validation, folds, by, common, source, settings.seed)
     for name, target in common.targets.items():
         earlier = entries[name].estimate if isinstance(entries[name], Result) else None
@@ -120,6 +124,8 @@ def rank(
         result, target = entries[name], common.targets[name]
         if not (isinstance(result, Result) and result.target is target):
             result = _fit(target, method, settings, noted=True)
+        if are_graphs:
+            return graphs.score_by_evidence(name, result, Workspace(result.target, settings.seed))
         # Whatever was too hard for importance on all the rows will be so on most of them.
         again = "nuts" if method == "auto" and result.method == "nuts" else method
         return score(
@@ -134,9 +140,10 @@ def rank(
 
     with single_threaded_blas(), until(settings.deadline):
         ordered, notes = in_order([standing(name) for name in entries])
+    criterion = "leave-one-out" if plan is None else plan.title + (f", by {by}" if by else "")
     return Ranking(
         ordered,
-        "leave-one-out" if plan is None else plan.title + (f", by {by}" if by else ""),
+        graphs.CRITERION if are_graphs else criterion,
         common.rows,
         common.dropped,
         common.index if plan is None else common.index[plan.scored],
