@@ -7,7 +7,6 @@ number of them is kept.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -136,9 +135,8 @@ class Spline(Basis):
         )
         return lambda points: mixed(points) - self.features.trend(points) @ fitted
 
-    @cached_property
-    def kept(self) -> Columns:
-        return self.bent(self.bends)
+    def kept(self, points: Array) -> Array:
+        return self.bent(self.bends)(points)
 
     def _all_trends(self, rows: pd.DataFrame) -> Array:
         trend = self.features.trend(self.points(rows))
