@@ -243,7 +243,10 @@ def _filled(rows: Array, columns: Array, parts: Array) -> Any:
     for count in np.diff(np.flatnonzero(np.diff(parts, prepend=-1, append=-1))):
         own, members = left[:count, :count], _membership(left[:count, :count])
         reach = members.T @ left[:count, count:]
-        own = members @ members.T if members.sum(axis=0).max() <= LARGEST_CLIQUE else own
+        # With one later neighbour each, as in a series, weights fill nothing in.
+        is_chain = np.diff(sparse.triu(own, format="csr").indptr).max() <= 2
+        if not is_chain and members.sum(axis=0).max() <= LARGEST_CLIQUE:
+            own = members @ members.T
         before = sparse.csr_array((count, size - left.shape[0]))
         found.append(sparse.hstack([before, sparse.triu(own), members @ reach]))
         left = (left[count:, count:] + sparse.triu(reach.T @ reach)).tocsr()
