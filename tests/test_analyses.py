@@ -35,7 +35,8 @@ def test_every_analysis_imports_and_states_its_topic(run_all):
 
 
 @pytest.mark.parametrize(
-    "name", ["diabetes_components", "outliers", "schools", "signups", "growth"]
+    "name",
+    ["diabetes_components", "outliers", "schools", "signups", "relapses", "trials", "growth"],
 )
 def test_made_tables_are_what_their_script_makes(name, monkeypatch):
     monkeypatch.syspath_prepend(ANALYSES / "data")

@@ -69,6 +69,28 @@ def growth() -> pd.DataFrame:
     return table.assign(true_mean=mean.round(2), true_sd=sd.round(2))
 
 
+def relapses() -> pd.DataFrame:
+    """Weibull months of shape 1.4, with a scale of 20, or 32 if treated. Visits end by month 36."""
+    rng = np.random.default_rng(SEED)
+    treated = np.arange(240) % 2
+    scale = np.where(treated, 32, 20)
+    relapse, last_visit = scale * rng.weibull(1.4, 240), rng.uniform(12, 36, 240)
+    months, relapsed = np.minimum(relapse, last_visit).round(2), (relapse < last_visit).astype(int)
+    return pd.DataFrame(
+        {"treated": treated, "months": months, "relapsed": relapsed, "true_scale": scale}
+    )
+
+
+def trials() -> pd.DataFrame:
+    """The true log risk ratios are Normal(−0.3, 0.2)."""
+    rng = np.random.default_rng(SEED)
+    se, true = np.geomspace(0.5, 0.06, 12).round(3), rng.normal(-0.3, 0.2, 12).round(3)
+    names = [f"t{number:02}" for number in range(1, 13)]
+    return pd.DataFrame(
+        {"trial": names, "log_ratio": rng.normal(true, se).round(3), "se": se, "true_ratio": true}
+    )
+
+
 if __name__ == "__main__":
-    for make in diabetes_components, outliers, schools, signups, growth:
+    for make in diabetes_components, outliers, schools, signups, growth, relapses, trials:
         make().to_csv(FOLDER / f"{make.__name__}.csv", index=False)

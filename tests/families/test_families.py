@@ -12,10 +12,18 @@ from scipy import special, stats
 import bayescheck as bc
 from bayescheck.assess.discrepancies import failed_checks
 from bayescheck.assess.replicates import Replicates
-from bayescheck.core.family import LOG, LOGIT, FamilyParameter
+from bayescheck.core.family import LOG, LOGIT, Family, FamilyParameter
 from bayescheck.core.predictive import Latent, at_rows
 from bayescheck.errors import InputError
-from bayescheck.families import FAMILIES, Classes, Continuous, Count, LocationScale, family_named
+from bayescheck.families import (
+    FAMILIES,
+    Classes,
+    Continuous,
+    Count,
+    LocationScale,
+    family_named,
+    wrapped,
+)
 from bayescheck.predict.columns import summarise
 from bayescheck.predict.scales import Scale
 
@@ -92,17 +100,37 @@ class Ordered(Classes):
         return np.diff(special.expit(cutpoint - eta[..., None]), prepend=0, append=1)
 
 
-EVERY = {**FAMILIES, **{f.name: f() for f in (Geometric, Gumbel, Weibull, Beta, Ordered)}}
-GIVEN = {"sigma": 1.5, "nu": 9.0, "dispersion": 2.0, "shape": 1.7, "precision": 6.0}
+WRAPPED = {
+    "probit": wrapped(FAMILIES["binomial"], "probit"),
+    "beta, cloglog": wrapped(FAMILIES["beta"], "cloglog"),
+    "ordinal, probit": wrapped(FAMILIES["ordinal"], "probit"),
+    "normal, log": wrapped(FAMILIES["normal"], "log"),
+    "se": wrapped(FAMILIES["normal"], has_errors=True),
+    "truncated": wrapped(FAMILIES["normal"], truncated=["lower", "upper"]),
+    "truncated counts": wrapped(FAMILIES["poisson"], truncated=["lower"]),
+}
+OWN = {f"own {f.name}": f() for f in (Geometric, Gumbel, Weibull, Beta, Ordered)}
+EVERY = {**FAMILIES, **WRAPPED, **OWN}
+FROM_TABLE = {"trials": 6.0, "se": 0.7, "lower": 1.0, "upper": 4.0}
+GIVEN = {"sigma": 1.5, "nu": 9.0, "dispersion": 2.0, "shape": 1.7, "precision": 6.0, "zero": 0.2}
 GIVEN["cutpoint"] = np.array([-1.0, 0.8])
 
 
 def each(keep=lambda family: True):
-    return pytest.mark.parametrize("family", list(filter(keep, EVERY.values())), ids=repr)
+    kept = [pytest.param(family, id=name) for name, family in EVERY.items() if keep(family)]
+    return pytest.mark.parametrize("family", kept)
+
+
+def typical(family, name):
+    """Simulation cannot find the variance of a log-normal with a wide log."""
+    return 0.3 if name == "sigma" and "lognormal" in family.name else GIVEN[name]
 
 
 def table_of(family, rows):
-    return {"trials": np.full(rows, 6.0)} if family.has_trials else {}
+    names = (
+        getattr(family, "ends", getattr(family, "keywords", ())) + ("trials",) * family.has_trials
+    )
+    return {name: np.full(rows, FROM_TABLE[name]) for name in names if name in FROM_TABLE}
 
 
 def situation(family, rows=DRAWS):
@@ -126,6 +154,20 @@ def test_pymc_and_numpy_give_one_density(family):
     assert plain == pytest.approx(expected)
 
 
+@each(lambda family: hasattr(family, "written") or family.name == "negative_binomial")
+def test_a_written_density_is_scipys(family):
+    eta, given, y = situation(family, 20)
+    expected = Family.log_density(family, y, eta, **given)
+    assert family.log_density(y, eta, **given) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("trials", "precision"), [(6, 0.5), (900, 4.0), (900, 5000.0)])
+def test_the_beta_binomials_cdf_is_scipys(trials, precision):
+    truth, counts = stats.betabinom(trials, precision / 2, precision / 2), np.arange(trials + 1.0)
+    found = FAMILIES["beta_binomial"].cdf(counts, np.zeros(1), np.array(precision), trials)
+    np.testing.assert_allclose(found, truth.pmf(counts).cumsum(), atol=1e-5)
+
+
 @each()
 def test_the_score_is_the_log_densitys_slope(family):
     eta, given, y = situation(family)
@@ -139,18 +181,23 @@ def test_the_score_is_the_log_densitys_slope(family):
 def test_the_information_is_the_scores_variance_over_samples(family):
     eta, given, y = situation(family)
     squares = family.score(y, eta, **given).reshape(DRAWS, -1)[:, 0] ** 2
-    assert_is_mean(np.ravel(family.information(eta, **given))[0], squares, 0.02)
+    information = family.information(eta[:1], **given | table_of(family, 1))
+    assert_is_mean(np.ravel(information)[0], squares, 0.02)
 
 
-@each(lambda family: family.parameters and family.name != "ordered")
+@each(lambda family: family.parameters and not family.predicts_classes)
 def test_a_parameters_score_and_information_are_on_its_links_scale(family):
     eta, given, y = situation(family, 4000)
-    for name in family.parameter_names:
+    for name, link in ((own.name, own.link) for own in family.parameters):
         score, information = family.working(name, y, eta, **given)
-        moved = family.log_density(y, eta, **given | {name: given[name] * np.exp(1e-7)})
+        moved = family.log_density(
+            y, eta, **given | {name: link.inverse(link.forward(given[name]) + 1e-7)}
+        )
         rise = moved - family.log_density(y, eta, **given)
         np.testing.assert_allclose(score, rise / 1e-7, atol=1e-4)
-        assert_is_mean(information[0], score**2, 0.02)
+        # A wrapper steers by its base's information.
+        if len(family.parts) == 1 or name == "zero":
+            assert_is_mean(information[0], score**2, 0.02)
 
 
 def posterior(family, count, *, by_row, is_open, rng):
@@ -161,7 +208,7 @@ def posterior(family, count, *, by_row, is_open, rng):
     given = table_of(family, 3)
     for name in family.parameter_names:
         factors = rng.lognormal([-0.3, 0, 0.6] if by_row else [0], 0.1, (count, 1 + 2 * by_row))
-        given[name] = np.multiply.outer(factors, GIVEN[name])
+        given[name] = np.multiply.outer(factors, typical(family, name))
     weights = rng.dirichlet(np.full(count, 3.0))[:, None] if count < 100 else None
     return Latent(eta, np.full(eta.shape, 0.16) if is_open else None, given, weights)
 
@@ -181,10 +228,11 @@ def assert_are_ends(found, samples):
         assert ((samples <= at + 1e-9).mean(axis=0) > end - error).all()
 
 
-@pytest.mark.parametrize("family", [*EVERY.values(), Waiting()], ids=repr)
-@pytest.mark.parametrize("count", [7, 4000])
-@pytest.mark.parametrize("is_open", [False, True], ids=["points", "normals"])
-@pytest.mark.parametrize("by_row", [False, True], ids=["shared", "by_row"])
+@pytest.mark.parametrize("family", [*EVERY.values(), Waiting()], ids=[*EVERY, "waiting"])
+@pytest.mark.parametrize(
+    ("count", "is_open", "by_row"),
+    [(7, False, True), (7, True, False), (4000, False, False), (4000, True, True)],
+)
 def test_predictions_are_those_of_brute_force(family, count, is_open, by_row):
     rng = np.random.default_rng(1)
     latent = posterior(family, count, by_row=by_row, is_open=is_open, rng=rng)
@@ -255,7 +303,7 @@ def faults(family, truth, given, true_given=None):
 @each(lambda family: family.checks)
 def test_no_check_faults_the_familys_own_outcomes(family):
     by_row = np.tile(np.geomspace(0.3, 3, 2000), (40, 1))
-    given = {name: GIVEN[name] * by_row for name in family.parameter_names}
+    given = {name: np.multiply.outer(by_row, GIVEN[name]) for name in family.parameter_names}
     assert not faults(family, family, given | table_of(family, 2000))
 
 

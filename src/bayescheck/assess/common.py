@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.capabilities import Tallied
+from bayescheck.core.capabilities import Predicting, Tallied
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.data import name_rows
 from bayescheck.errors import InputError
@@ -81,6 +81,10 @@ def on_common_rows(targets: Mapping[str, DeclaredTarget]) -> Common:
     return Common(targets, every, shared, len(shared), whole - len(shared), notes)
 
 
+def repeats(target: Predicting) -> Array:
+    return np.ones(len(target.y)) if target.frequencies is None else target.frequencies
+
+
 def is_streamed(target: DeclaredTarget) -> bool:
     return target.table.rows.used > len(target.table.frame)
 
@@ -105,7 +109,20 @@ def _require_same_outcome(
             "Scores of different outcomes, or of one on different scales, cannot be compared: "
             "give the models the same left side."
         )
-    if one.family.is_discrete != other.family.is_discrete:
+    own = positions[first], positions[second]
+    if not np.array_equal(repeats(one)[own[0]], repeats(other)[own[1]]):
+        raise InputError(
+            f"{first} and {second} weigh the rows differently. Give them one `weights`."
+        )
+    sides = (
+        t.keywords.get("censored", 0 * t.y)[at] for t, at in zip((one, other), own, strict=True)
+    )
+    if not np.array_equal(*sides):
+        raise InputError(
+            f"{first} and {second} censor different rows, and a censored row's probability cannot "
+            "be compared with a density. Give them the same censoring."
+        )
+    if (one.family.is_mass(y) != other.family.is_mass(z)).any():
         raise InputError(
             f"{first} is {one.family.name} and {second} is {other.family.name}: one gives "
             f"{one.outcome_name} a density and the other a probability, which cannot be compared. "

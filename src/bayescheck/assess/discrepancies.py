@@ -12,6 +12,7 @@ import numpy as np
 from bayescheck.assess.replicates import Replicates
 from bayescheck.core.arrays import Array
 from bayescheck.core.family import Family
+from bayescheck.families import FAMILIES
 
 type Check = Callable[[Family, Replicates], str | None]
 
@@ -40,6 +41,10 @@ def pile_up(family: Family, replicates: Replicates) -> str | None:
         remedy = 'for two values use family = "bernoulli"'
     elif top == 0 and values[0] >= 0 and (values == values.round()).all():
         remedy = 'for counts use family = "negative_binomial" or "poisson"'
+    elif top == 0 and values[0] == 0:
+        remedy = 'use family = "hurdle_gamma" or "hurdle_lognormal", or left_censored for a floor'
+    elif at_an_end:
+        remedy = f"if the measurement stops there, use {'right' if top else 'left'}_censored"
     else:
         remedy = (
             'fit whether a row has that value with family = "bernoulli", and the other rows on '
@@ -75,10 +80,13 @@ def excess_zeros(family: Family, replicates: Replicates) -> str | None:
     simulated = np.mean(replicates.simulated == 0, axis=1)
     if observed * len(replicates.observed) < LEAST_TIED or not _stands_out(observed, simulated):
         return None
+    remedy = 'fit the zeros on their own with family = "bernoulli"'
+    if (inflated := f"zero_inflated_{family.name}") in FAMILIES:
+        remedy = f'give the zeros their own chance with family = "{inflated}"'
     first = f"{family.wider}, or " if family.wider else ""
     return (
         f"{observed:.0%} of the counts are zero, where the model expects {simulated.mean():.0%}; "
-        f'{first}fit the zeros on their own with family = "bernoulli".'
+        f"{first}{remedy}."
     )
 
 
@@ -148,7 +156,8 @@ def changing_noise(family: Family, replicates: Replicates) -> str | None:
     return (
         f"The noise is {np.exp(abs(observed)):,.1f} times as large where the prediction is "
         f"{'high' if observed > 0 else 'low'}, beyond what the model's {family.noise} allows, so "
-        "the intervals are off; transform the outcome, as with log, or fit unlike groups apart."
+        "the intervals are off; transform the outcome, as with log, or give "
+        f"{family.noise} a formula of its own."
     )
 
 
@@ -158,7 +167,9 @@ def bend(family: Family, replicates: Replicates) -> str | None:
     if not np.ptp(few.mean[0]):
         return None
     score = family.score(replicates.observed, few.mean, **few.given)
-    weights = np.broadcast_to(family.information(few.mean, **few.given), score.shape)
+    weights = np.broadcast_to(
+        family.curvature(replicates.observed, few.mean, **few.given), score.shape
+    )
 
     def without(column: Array, other: Array) -> Array:
         return (

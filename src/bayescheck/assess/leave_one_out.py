@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayescheck.assess.common import is_streamed
+from bayescheck.assess.common import is_streamed, repeats
 from bayescheck.assess.pointwise import at_mean, given_every_effect, log_predictive, pieces, smooth
 from bayescheck.clock import check_time
 from bayescheck.core.arrays import Array
@@ -97,7 +97,11 @@ def leave_one_out(
 ) -> LeftOut:
     target, exact = result.declared, result.posterior.exact
     known = None if exact is None else exact.leave_one_out()
-    if known is not None and (len(known) != len(target.y) or np.isnan(known).any()):
+    # One copy of a row is left out, or all of a row that weighs less.
+    removed = np.minimum(repeats(target), 1)
+    if known is not None and (
+        len(known) != len(target.y) or np.isnan(known).any() or removed.min() < 1
+    ):
         known = None
     sample = Subsample.of(result, positions, rng)
     summaries, weighted = [], []
@@ -109,7 +113,7 @@ def leave_one_out(
             fitted = special.logsumexp(each, axis=0) - np.log(len(each))
             summaries.append([fitted, -2 * each.mean(axis=0), -2 * at_mean(target.family, inside)])
             if known is None:
-                smoothed = smooth(piece.log_likelihood)
+                smoothed = smooth(piece.log_likelihood * removed[piece.positions])
                 scores = special.logsumexp(smoothed.log_weights + piece.log_likelihood, axis=0)
                 weighted.append([scores, smoothed.pareto_k, smoothed.reliable])
             advance(len(piece.y))
@@ -148,16 +152,19 @@ def leave_one_out(
         "psis",
         pareto_k,
         int(mended.sum()),
-        None if sample.is_whole else sample.error(scores),
+        None if sample.is_whole else sample.error(scores) * np.mean(repeats(target) ** 2) ** 0.5,
         _verdict(int((~mended).sum()), budget),
         tuple(notes),
     )
 
 
 def held_out(result: Result, refit: Refit, kept: Array, left: Array) -> tuple[Array, Verdict]:
-    """Scores at the positions `left`, from a fit to those `kept`; NaN if that gave no result."""
+    """Scores at the positions `left`, from a fit with each row counted `kept` times.
+
+    They are NaN if that gave no result.
+    """
     target = result.declared
-    part = target.refit(kept)
+    part = target.reweighted(kept)
     if not _has_posterior(part):
         # The predictive is then infinitely wide, which is a sound result and no failure.
         return np.full(len(left), -np.inf), TRUSTED
@@ -179,14 +186,15 @@ def _has_posterior(part: DeclaredTarget) -> bool:
 
 def _refitted(result: Result, doubtful: Array, refit: Refit, budget: int) -> Array:
     """With more rows than refits, several are left out at once. NaN where a refit is unsound."""
-    scores, every = np.full(len(doubtful), np.nan), np.arange(len(result.declared.y))
+    scores, every = np.full(len(doubtful), np.nan), repeats(result.declared)
     batches = min(budget, len(doubtful))
     if batches == 1 and len(doubtful) == len(every):
         return scores
     with progress("Refitting where Pareto k is high", batches) as advance:
         for batch in range(batches):
             left = doubtful[batch::batches]
-            found, verdict = held_out(result, refit, np.delete(every, left), left)
+            kept = (every - np.bincount(left, minlength=len(every))).clip(0)
+            found, verdict = held_out(result, refit, kept, left)
             if verdict in ("trusted", "caution"):
                 scores[batch::batches] = found
             advance()

@@ -11,6 +11,7 @@ from scipy import special
 from bayescheck.core.arrays import Array
 from bayescheck.core.capabilities import OwnEffects, WholeRows
 from bayescheck.core.family import Family
+from bayescheck.core.frequencies import are_whole
 from bayescheck.core.predictive import Latent, at_rows
 from bayescheck.core.result import Result
 from bayescheck.errors import InputError
@@ -132,14 +133,20 @@ def log_predictive(result: Result, rows: pd.DataFrame, y: Array) -> Array:
 
 
 def log_likelihood(result: Result) -> "xr.Dataset":
-    """ArviZ's `log_likelihood` group: log p(yᵢ | draw) by chain, draw and the table's row."""
+    """ArviZ's `log_likelihood` group: log p(yᵢ | draw) by chain, draw and the table's row.
+
+    A row is repeated as often as its weight, or multiplied by it if the weights are not whole.
+    """
     import xarray as xr
 
     target, (chains, draws, _) = result.declared, result.posterior.values.shape
     index = target.table.frame.index
-    if chains * draws * len(index) > MOST_KEPT_CELLS:
+    weights = target.frequencies
+    is_repeated = weights is not None and are_whole(weights)
+    count = round(weights.sum()) if weights is not None and is_repeated else len(index)
+    if chains * draws * count > MOST_KEPT_CELLS:
         raise InputError(
-            f"{chains * draws:,} draws at {len(index):,} rows are over {MOST_KEPT_CELLS:,} "
+            f"{chains * draws:,} draws at {count:,} rows are over {MOST_KEPT_CELLS:,} "
             "numbers. Fit with fewer draws, or use bc.rank, which works in pieces."
         )
     if isinstance(target, WholeRows):
@@ -148,6 +155,10 @@ def log_likelihood(result: Result) -> "xr.Dataset":
         whole = np.empty((chains * draws, len(index)))
         for piece in pieces(result):
             whole[:, piece.positions] = piece.log_likelihood
+    if weights is not None and is_repeated:
+        whole, index = np.repeat(whole, weights.astype(int), 1), index.repeat(weights.astype(int))
+    elif weights is not None:
+        whole *= weights
     return xr.Dataset(
         {"y": (("chain", "draw", "row"), whole.reshape(chains, draws, -1))},
         {"chain": np.arange(chains), "draw": np.arange(draws), "row": index.to_numpy()},

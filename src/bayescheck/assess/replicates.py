@@ -13,7 +13,8 @@ from bayescheck.core.result import Result
 @dataclass(frozen=True, eq=False)
 class Replicates:
     observed: Array
-    """(rows,), at a random sample of the rows if the table has many."""
+    """(rows,), at a random sample of the rows if the table has many. Against the posterior, a
+    censored outcome is a draw of what it would have been."""
     simulated: Array
     """(replicates, rows)."""
     latent: Latent
@@ -21,7 +22,13 @@ class Replicates:
 
 
 def some_rows(target: DeclaredTarget, most: int, rng: np.random.Generator) -> Array:
-    """Of those that have an outcome."""
+    """Of those that have an outcome. With weights, they are sampled as they would be written out."""
+    count = len(target.table.frame)
+    if (weights := target.frequencies) is not None:
+        size = int(np.clip(round(weights.sum()), 1, most))
+        marks = (np.arange(size) + rng.uniform()) * weights.sum() / size
+        order = rng.permutation(count)
+        return np.sort(order[weights[order].cumsum().searchsorted(marks).clip(max=count - 1)])
     rows = np.flatnonzero(~np.isnan(target.y))
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
@@ -41,7 +48,8 @@ def posterior_replicates(result: Result, count: int, most_rows: int) -> Replicat
         latent = replace(at_mode, mean=np.repeat(at_mode.mean[:1], count, axis=0))
     else:
         latent = target.latent(some_draws(result, count), rows)
-    return _simulate(target, positions, latent, rng)
+    observed, latent = target.family.completed(target.y[positions], latent, rng)
+    return _simulate(target, observed, latent, rng)
 
 
 def prior_replicates(target: DeclaredTarget, seed: int, count: int, most_rows: int) -> Replicates:
@@ -53,12 +61,12 @@ def prior_replicates(target: DeclaredTarget, seed: int, count: int, most_rows: i
         # A very vague prior, such as InverseGamma(0.001, 0.001), overflows now and then.
         values = values[(np.abs(values) < 1e100).all(axis=1)]
         latent = target.latent_draws(values, target.table.frame.iloc[positions], rng)
-        return _simulate(target, positions, latent, rng)
+        return _simulate(target, target.y[positions], latent, rng)
 
 
 def _simulate(
-    target: DeclaredTarget, positions: Array, latent: Latent, rng: np.random.Generator
+    target: DeclaredTarget, observed: Array, latent: Latent, rng: np.random.Generator
 ) -> Replicates:
     eta = target.family.simulable(latent.drawn(rng).mean)
     simulated = target.family.sample(eta, rng, **latent.given).astype(float)
-    return Replicates(target.y[positions], simulated, Latent(eta, given=latent.given))
+    return Replicates(observed, simulated, Latent(eta, given=latent.given))

@@ -37,6 +37,8 @@ def score(
     if result.estimate is None:
         return Standing(name, result, result.verdict)
     target, rows = result.declared, result.declared.table.rows.used
+    counts = None if target.frequencies is None else target.frequencies[positions]
+    rows = rows if counts is None else counts.sum()
     try:
         # Refits are spent only on the scores that decide the order.
         budget = 0 if validation else max_refits
@@ -44,8 +46,8 @@ def score(
         left = leave_one_out(result, positions, refit, budget, rng)
     except Failed as reason:
         return Standing(name, result, Verdict("failed", str(reason)))
-    scores: Scores | None = Scores(left.scores, rows)
-    figures, notes, verdict = _loo_figures(left, rows), list(left.notes), left.verdict
+    scores: Scores | None = Scores(left.scores, rows, counts=counts)
+    figures, notes, verdict = _loo_figures(left, rows, counts), list(left.notes), left.verdict
     if validation is not None:
         notes += [reason.partition(", and ")[0] + "." for reason in verdict.reasons]
         scores, verdict = validation.score(result, refit)
@@ -73,21 +75,24 @@ def score(
     return Standing(name, result, verdict, scores, figures, (*result.notes, *notes), left.pareto_k)
 
 
-def _loo_figures(left: LeftOut, rows: int) -> Json:
+def _loo_figures(left: LeftOut, rows: float, counts: Array | None) -> Json:
+    def total(each: Array) -> float:
+        return Scores(each, rows, counts=counts).total
+
     with np.errstate(invalid="ignore"):
-        scores = Scores(left.scores, rows)
+        scores = Scores(left.scores, rows, counts=counts)
         # p_D is the mean deviance less the deviance at the mean, and DIC adds it once more.
-        p_dic = rows * np.mean(left.deviance - left.deviance_at_mean)
+        p_dic = total(left.deviance - left.deviance_at_mean)
         k = np.empty(0) if left.pareto_k is None else left.pareto_k[~np.isnan(left.pareto_k)]
         return {
             "elpd_loo": scores.total,
             "elpd_loo_se": scores.se,
             "elpd_loo_sampling_se": left.sampling_error,
-            "p_loo": float(rows * left.fitted.mean() - scores.total),
+            "p_loo": total(left.fitted) - scores.total,
             "loo_basis": left.basis,
             "pareto_k_max": float(k.max()) if len(k) else None,
             "refitted_rows": left.refitted,
-            "dic": float(rows * left.deviance.mean() + p_dic),
+            "dic": total(left.deviance) + p_dic,
             "p_dic": float(p_dic),
         }
 
@@ -99,7 +104,9 @@ def in_order(models: Sequence[Standing]) -> tuple[tuple[Standing, ...], tuple[st
     scored.sort(key=lambda pair: -pair[1].total)
     ranked = []
     if scored:
-        weights = stacking_weights(np.column_stack([scores.pointwise for _, scores in scored]))
+        weights = stacking_weights(
+            np.column_stack([scores.pointwise for _, scores in scored]), scored[0][1].counts
+        )
         for (model, scores), weight in zip(scored, weights, strict=True):
             gap = scores - scored[0][1]
             ranked.append(_with(model, elpd_diff=gap.total, elpd_diff_se=gap.se, weight=weight))

@@ -31,17 +31,17 @@ def has_no_limit(
     eta, slopes = latent.mean[0], latent.mean[1:] - latent.mean[0]
     given = {name: at[0] if np.ndim(at) >= 2 else at for name, at in latent.given.items()}
     own, basis = sign * slopes[0], linalg.orth(slopes[1:].reshape(len(moved) - 1, eta.size).T)
+    counts = np.ones(len(eta)) if target.frequencies is None else target.frequencies
     start = eta + FAR * own / _typical_change(own)
 
     def fall(weights: Array) -> tuple[float, Array]:
         far = start + (basis @ weights).reshape(eta.shape)
         score = target.family.score(target.y, far, **given)
-        return height - target.family.log_density(
-            target.y, far, **given
-        ).sum(), -score.ravel() @ basis
+        drop = height - counts @ target.family.log_density(target.y, far, **given)
+        return drop, -(score.T * counts).T.ravel() @ basis
 
     with np.errstate(all="ignore"):
-        height = target.family.log_density(target.y, eta, **given).sum()
+        height = counts @ target.family.log_density(target.y, eta, **given)
         unfollowed, followed = np.zeros(basis.shape[1]), (eta - start).ravel() @ basis
         least = fall(unfollowed)[0]
         if least > NO_FALL and basis.size:

@@ -22,14 +22,18 @@ class Scores:
     """Log predictive densities of rows that the fit did not see."""
 
     pointwise: Array
-    rows: int
+    rows: float
     """How many rows they stand for: more than there are scores, if the table was streamed."""
     unit: Array | None = None
     """Which group or block each row was held out with, counted from 0. None if each was alone."""
+    counts: Array | None = None
+    """How many times each counts, if the rows have weights."""
 
     @property
     def units(self) -> int:
-        return len(self.pointwise) if self.unit is None else int(self.unit.max()) + 1
+        if self.unit is not None:
+            return int(self.unit.max()) + 1
+        return len(self.pointwise) if self.counts is None else round(self.counts.sum())
 
     @property
     def clear_errors(self) -> float:
@@ -38,18 +42,22 @@ class Scores:
 
     @property
     def total(self) -> float:
-        return float(self.rows * self.pointwise.mean())
+        return float(self.rows * np.average(self.pointwise, weights=self.counts))
 
     @property
     def se(self) -> float:
         """Over the units, since rows that are held out together also err together."""
         if self.units < 2 or not np.isfinite(self.pointwise).all():
             return np.nan
-        totals = self.pointwise if self.unit is None else np.bincount(self.unit, self.pointwise)
-        return float(self.rows / len(self.pointwise) * totals.std(ddof=1) * self.units**0.5)
+        counts = np.ones(len(self.pointwise)) if self.counts is None else self.counts
+        if self.unit is None:
+            variance = counts @ (self.pointwise - self.total / self.rows) ** 2 / (self.units - 1)
+        else:
+            variance = np.bincount(self.unit, counts * self.pointwise).var(ddof=1)
+        return float(self.rows / counts.sum() * np.sqrt(variance * self.units))
 
     def __sub__(self, other: "Scores") -> "Scores":
-        return Scores(self.pointwise - other.pointwise, self.rows, self.unit)
+        return Scores(self.pointwise - other.pointwise, self.rows, self.unit, self.counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,14 +142,18 @@ class Standings:
         return ". ".join(sentences) + "."
 
 
-def stacking_weights(pointwise: Array) -> Array:
+def stacking_weights(pointwise: Array, counts: Array | None = None) -> Array:
     """The mixture w that maximises Σᵢ log Σₖ wₖ p(yᵢ | model k), from (rows, models) log scores."""
     densities = np.exp(pointwise - pointwise.max(axis=1, keepdims=True))
+
+    shares = (
+        np.full(len(pointwise), 1 / len(pointwise)) if counts is None else counts / counts.sum()
+    )
 
     # The last term makes the best weights sum to one, which leaves only bounds to keep.
     def loss(weights: Array) -> tuple[float, Array]:
         mixed = densities @ weights
-        return weights.sum() - np.log(mixed).mean(), 1 - (1 / mixed) @ densities / len(mixed)
+        return weights.sum() - shares @ np.log(mixed), 1 - (shares / mixed) @ densities
 
     count = densities.shape[1]
     weights = optimize.minimize(

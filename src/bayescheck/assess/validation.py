@@ -9,6 +9,7 @@ import numpy as np
 from bayescheck.assess.leave_one_out import Refit, held_out
 from bayescheck.assess.standing import Scores
 from bayescheck.core.arrays import Array
+from bayescheck.core.frequencies import are_whole, written_out
 from bayescheck.core.result import Result
 from bayescheck.core.verdict import Verdict
 from bayescheck.errors import InputError, unknown
@@ -16,7 +17,7 @@ from bayescheck.progress import progress
 
 # A split holds out one part in so many. Twenty resamples leave one row in 10,000 never out.
 USUAL_FOLDS = {"kfold": 10, "split": 5, "bootstrap": 20, "rolling": 10}
-MOST_FOLDS = 1000
+MOST_FOLDS, MOST_COPIES = 1000, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +29,22 @@ class Validation:
     unit: Array
     """Each row's unit, counted from 0, in order of time if that matters. Units stay whole."""
     seed: int
+    row: Array
+    """Rows with weights are divided as if written out, and this is the row of each copy."""
+    weights: Array
+    """Of each copy."""
 
     @classmethod
-    def of(cls, scheme: str, folds: int | None, keys: Array, seed: int) -> "Validation":
+    def of(
+        cls, scheme: str, folds: int | None, keys: Array | None, seed: int, repeats: Array
+    ) -> "Validation":
+        """Rows that share a key stay together."""
         if scheme not in USUAL_FOLDS:
             raise unknown("validation", str(scheme), ["loo", *USUAL_FOLDS])
+        row = np.arange(len(repeats))
+        if keys is None and scheme != "rolling" and are_whole(repeats):
+            row = written_out(repeats, max(MOST_COPIES, len(repeats)))
+        keys = np.arange(len(row)) if keys is None else keys
         distinct, unit = np.unique(keys, return_inverse=True)
         if len(distinct) < 2:
             raise InputError("Validation needs two rows or more, which differ in any `by` column.")
@@ -44,7 +56,7 @@ class Validation:
             raise InputError(
                 f"With these rows, {scheme} takes {least} to {most:,} folds, not {folds!r}."
             )
-        return cls(scheme, int(folds), unit, seed)
+        return cls(scheme, int(folds), unit, seed, row, (repeats / np.bincount(row))[row])
 
     @property
     def title(self) -> str:
@@ -75,7 +87,7 @@ class Validation:
     @property
     def scored(self) -> Array:
         """The rows that some division leaves out."""
-        return np.unique(np.concatenate([left for _, left in self.divisions()]))
+        return self.row[np.unique(np.concatenate([left for _, left in self.divisions()]))]
 
     def score(self, result: Result, refit: Refit) -> tuple[Scores | None, Verdict]:
         """A row that is left out several times gets the mean of its log scores."""
@@ -83,11 +95,13 @@ class Validation:
         verdicts, unit = [], self.unit.copy()
         with progress(f"Refitting for {self.title}", self.folds) as advance:
             for fold, (kept, left) in enumerate(self.divisions()):
-                scores, verdict = held_out(result, refit, kept, left)
+                counts = np.bincount(self.row[kept], self.weights[kept], self.row[-1] + 1)
+                rows, place = np.unique(self.row[left], return_inverse=True)
+                scores, verdict = held_out(result, refit, counts, rows)
                 if verdict in ("failed", "unavailable"):
                     reasons = " ".join(verdict.reasons[:1])
                     return None, Verdict("failed", f"A refit gave no result. {reasons}")
-                totals[left] += scores
+                totals[left] += scores[place]
                 times[left] += 1
                 if self.scheme == "rolling":
                     # Every row of a block is forecast from the same past.
@@ -100,4 +114,5 @@ class Validation:
             share = f"{verdicts.count(least)} of {len(verdicts)}"
             least = Verdict(least, f"In {share} refits: {' '.join(least.reasons[:1])}")
         held_together = np.unique(unit[times > 0], return_inverse=True)[1]
-        return Scores(pointwise, len(pointwise), held_together), least
+        counts = self.weights[times > 0]
+        return Scores(pointwise, counts.sum(), held_together, counts), least

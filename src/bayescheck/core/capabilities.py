@@ -1,7 +1,7 @@
 """What only some targets can do. Generic code asks for the capability, never for the model."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol, Self, runtime_checkable
 
@@ -63,6 +63,16 @@ class Predicting(Target):
         return 1
 
     @property
+    def frequencies(self) -> Array | None:
+        """How many times each of the table's rows counts, if they have weights."""
+        return None
+
+    @property
+    def keywords(self) -> dict[str, Array]:
+        """The family's keywords that come from the table's rows."""
+        return {}
+
+    @property
     def open_inputs(self) -> tuple[str, ...]:
         """Inputs that may hold levels unseen in training."""
         return ()
@@ -110,6 +120,10 @@ class Refitting(Predicting):
     @abstractmethod
     def refit(self, positions: Array | None = None, y: Array | None = None) -> Self:
         """The same priors and transforms on some of the rows, or on another outcome for all."""
+
+    def reweighted(self, frequencies: Array) -> Self:
+        """The same priors, with each row counted so many times. With no weights, that is 0 or 1."""
+        return self.refit(np.flatnonzero(frequencies))
 
     def maximum_likelihood(self) -> tuple[float, int]:
         """The highest log likelihood of the rows, and how many parameters were free to reach it."""
@@ -245,7 +259,12 @@ class IndependentArms(Protocol):
     def arm_of(self, rows: pd.DataFrame) -> Array: ...
 
 
-def with_outcomes(source: Refitting, values: Array, rng: np.random.Generator) -> Simulation:
+def with_outcomes(
+    source: Refitting,
+    values: Array,
+    rng: np.random.Generator,
+    refit: Callable[[Array], Target] | None = None,
+) -> Simulation:
     """Draw an outcome at each of the target's rows, given one row of values."""
     latent = source.latent_draws(values, source.table.frame, rng)
     try:
@@ -254,7 +273,7 @@ def with_outcomes(source: Refitting, values: Array, rng: np.random.Generator) ->
         y = np.array(np.nan)
     if not np.isfinite(y).all():
         raise Failed("The prior gave an outcome too large to simulate; narrow the priors.")
-    return Simulation(values, source, source.refit(y=y))
+    return Simulation(values, source, refit(y.astype(float)) if refit else source.refit(y=y))
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from scipy import special
 from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.links import IDENTITY, LOG, LOGIT, SOFTMAX, Link
 from bayescheck.core.predictive import Latent, at_rows
+from bayescheck.core.priors import as_prior, make_prior
 from bayescheck.errors import InputError
 
 __all__ = ["IDENTITY", "LOG", "LOGIT", "SOFTMAX", "Family", "FamilyParameter", "Link"]
@@ -36,7 +37,7 @@ class FamilyParameter:
     link: Link = LOG
     """The scale of its own predictor, if it is given a formula."""
     support: tuple[float, float] = (0, inf)
-    guess: float = 1.0
+    guess: Any = 1.0
     """Where searches start. A noise scale starts from the residuals instead."""
     limit: float = 30.0
     """A value at which the family is its plain limit."""
@@ -44,11 +45,28 @@ class FamilyParameter:
     """The power of it in which the noise is nearly linear, so that like draws can be averaged."""
     labels: tuple[str, ...] = ()
     """Those of its entries, if it is a vector. Each has the prior."""
+    is_ordered: bool = False
+    """Whether it is a rising vector, with an entry between each two classes."""
+    is_scale: bool = False
+    """Whether the likelihood falls as a power of it, so that a flat prior can be proper."""
 
     @property
     def start(self) -> Any:
         """The guess, as the family takes it."""
         return np.full(len(self.labels), self.guess) if self.labels else self.guess
+
+    def about(self, typical: float) -> "FamilyParameter":
+        """With its log-normal default, and its guess, moved to this median."""
+        prior = make_prior("LogNormal", float(np.log(typical)), as_prior(self.prior).values[1])
+        return replace(self, prior=prior.text(), guess=float(typical))
+
+
+class NormalForm(NamedTuple):
+    """The outcome as one that is η plus normal noise, of variance sigma² + se²."""
+
+    y: Array
+    log_jacobians: Array
+    se: Array | None = None
 
 
 class Family(ABC):
@@ -60,6 +78,8 @@ class Family(ABC):
 
     name: str
     link: Link
+    other_links: tuple[Link, ...] = ()
+    """Those that `link = ...` may name."""
     parameters: tuple[FamilyParameter, ...] = ()
     noise: str | None = None
     """The parameter that is the scale of additive noise on η, if there is one."""
@@ -69,6 +89,14 @@ class Family(ABC):
     """In η. If not, the data alone can give the weights several modes, which are searched for."""
     absolute_loss = False
     """Whether the log density has a kink at y = η."""
+    is_scaled = False
+    """Whether η has no natural unit, so that default priors are scaled by `spread`."""
+    is_ordered = False
+    """Whether its classes have an order, with `cutpoints` between them."""
+    is_lifetime = False
+    """Whether the outcome is a time to an event, to be checked by its survival curve."""
+    has_tails = False
+    """Whether it can be censored or truncated."""
     is_discrete = False
     has_trials = False
     has_classes = False
@@ -98,9 +126,18 @@ class Family(ABC):
     def parameter_names(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters)
 
+    @property
+    def parts(self) -> tuple["Family", ...]:
+        """Itself, and any that it wraps."""
+        return (self,)
+
     @abstractmethod
     def pymc(self, eta: Tensor, **given: Any) -> Tensor:
         """An unregistered distribution, such as `pm.Poisson.dist(...)`."""
+
+    def observe(self, y: Array, eta: Tensor, **given: Any) -> Tensor:
+        """The distribution of these outcomes as they were recorded."""
+        return self.pymc(eta, **given)
 
     def log_terms(self, y: Tensor, eta: Tensor, **given: Any) -> Tensor:
         """Each row's log density as a graph, less `base_measure`."""
@@ -124,8 +161,32 @@ class Family(ABC):
     def cdf(self, y: Array, eta: Array, **given: Any) -> Array:
         return self.scipy(eta, **given).cdf(y)
 
-    def quantile(self, level: float, eta: Array, **given: Any) -> Array:
+    def quantile(self, level: Any, eta: Array, **given: Any) -> Array:
         return self.scipy(eta, **given).ppf(level)
+
+    def mass_and_density(self, y: Array, eta: Array, **given: Any) -> tuple[Array, Array]:
+        return self.cdf(y, eta, **given), np.exp(self.log_density(y, eta, **given))
+
+    def log_tail(self, xp: Any, y: Tensor, eta: Tensor, above: bool, **given: Any) -> Tensor:
+        """log P(Y > y), or else log P(Y ≤ y). `xp` is NumPy or `pytensor.tensor`."""
+        if xp is np:
+            return getattr(self.scipy(eta, **given), "logsf" if above else "logcdf")(y)
+        import pymc as pm
+
+        outcome = self.pymc(eta, **given)
+        return (pm.logccdf if above else pm.logcdf)(outcome, y.astype(outcome.dtype))
+
+    def tail_quantile(self, chance: Array, eta: Array, **given: Any) -> Array:
+        """The value that is passed with this chance."""
+        return self.scipy(eta, **given).isf(chance)
+
+    def is_mass(self, y: Array) -> Array:
+        """Whether each row's likelihood is a probability, rather than a density."""
+        return np.full(len(y), self.is_discrete)
+
+    def as_normal(self, y: Array, **from_table: Any) -> NormalForm | None:
+        """For a family that is the normal in disguise."""
+        return None
 
     def moments(self, eta: Array, **given: Any) -> tuple[Array, Array]:
         """The mean and variance of y."""
@@ -158,17 +219,24 @@ class Family(ABC):
             return np.exp(np.interp(eta, grid, np.log(self.information(grid, **given).ravel())))
         return self._mean_square(lambda y: self.score(y, eta, **given), eta, given)
 
-    def working(self, name: str, y: Array, eta: Array, **given: Any) -> tuple[Array, Array]:
-        """The score and information for a scalar parameter, on the scale of its link."""
+    def curvature(self, y: Array, eta: Array, **given: Any) -> Array:
+        """What Newton's method takes for −d² log p / dη². It is positive."""
+        return self.information(eta, **given)
+
+    def score_for(self, name: str, y: Array, eta: Array, **given: Any) -> Array:
+        """The score for a scalar parameter, on the scale of its link."""
         link = self.parameters[self.parameter_names.index(name)].link
         moved = [{name: link.inverse(link.forward(given[name]) + by)} for by in (STEP, -STEP)]
+        above, below = (self.log_density(y, eta, **given | change) for change in moved)
+        return (above - below) / (2 * STEP)
 
-        def score(y: Array) -> Array:
-            above, below = (self.log_density(y, eta, **given | change) for change in moved)
-            return (above - below) / (2 * STEP)
+    def information_for(self, name: str, eta: Array, **given: Any) -> Array:
+        return self._mean_square(lambda y: self.score_for(name, y, eta, **given), eta, given)
 
-        found = score(y)
-        return found, np.broadcast_to(self._mean_square(score, eta, given), np.shape(found))
+    def working(self, name: str, y: Array, eta: Array, **given: Any) -> tuple[Array, Array]:
+        """The score and information for a scalar parameter."""
+        score = self.score_for(name, y, eta, **given)
+        return score, np.broadcast_to(self.information_for(name, eta, **given), np.shape(score))
 
     @np.errstate(all="ignore")
     def _mean_square(self, score: Callable[[Array], Array], eta: Array, given: Any) -> Array:
@@ -200,7 +268,7 @@ class Family(ABC):
     def notes(self, name: str, classes: tuple[str, ...]) -> tuple[str, ...]:
         return ()
 
-    def facts(self, classes: tuple[str, ...]) -> dict[str, str]:
+    def facts(self, classes: tuple[str, ...]) -> dict[str, Any]:
         return {}
 
     def mean_label(self, name: str, classes: tuple[str, ...]) -> str:
@@ -213,9 +281,29 @@ class Family(ABC):
     ) -> Array:
         """Where each of a row's linear predictors lies, less the offsets."""
 
-    def spread(self, y: Array, offsets: Array) -> float:
+    def spread(self, y: Array, offsets: Array, **from_table: Any) -> float:
         """How far η may be expected to vary."""
         return 1.0
+
+    def settled(self, y: Array, offsets: Array, **from_table: Any) -> tuple[FamilyParameter, ...]:
+        """Its parameters, with default priors and guesses that suit this outcome."""
+        return self.parameters
+
+    def cutpoints(self, y: Array, classes: int) -> Array:
+        """If `is_ordered`, those that give each label its share of the rows at η = 0."""
+        raise NotImplementedError
+
+    def filled_in(self, y: Array, offsets: Array, classes: Any, **from_table: Any) -> Array:
+        """The outcome that default priors are scaled to, with a guess at any that was not seen."""
+        return y
+
+    def completed(self, y: Array, latent: Latent, rng: np.random.Generator) -> tuple[Array, Latent]:
+        """The outcome with a draw of any that was not seen, and η as it bears on that."""
+        return y, latent
+
+    def recorded(self, full: Array, like: Array, **from_table: Any) -> tuple[Array, dict[str, Any]]:
+        """Simulated outcomes as a study `like` this would record them, and the keywords changed."""
+        return full, {}
 
     @abstractmethod
     def linearised(self, y: Array, **from_table: Any) -> Array:
@@ -228,6 +316,10 @@ class Family(ABC):
         """
         return None
 
+    def allows(self, eta: Array) -> bool:
+        """Whether every one of these gives a mean that the outcome can have."""
+        return True
+
     def simulable(self, eta: Array) -> Array:
         """η drawn in from where a vague prior may put it, to where outcomes can be drawn."""
         return eta
@@ -235,9 +327,9 @@ class Family(ABC):
     def pit(self, y: Array, latent: Latent, rng: np.random.Generator) -> Array:
         """P(Y < y) + u P(Y = y) at each point of η, with one uniform u for each row."""
         below = self.cdf(y, latent.mean, **latent.given)
-        if not self.is_discrete:
+        if not (is_mass := self.is_mass(y)).any():
             return below
-        chance = np.exp(self.log_density(y, latent.mean, **latent.given))
+        chance = np.where(is_mass, np.exp(self.log_density(y, latent.mean, **latent.given)), 0)
         return below - rng.uniform(size=len(y)) * chance
 
     @abstractmethod

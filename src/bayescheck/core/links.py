@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayescheck.core.arrays import Array, Tensor
+from bayescheck.core.symbolic import log_normal_cdf, log_rest, log_sigmoid
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,20 @@ class Link(ABC):
     @abstractmethod
     def forward(self, value: Any) -> Array: ...
 
+    def log_value(self, eta: Tensor, xp: Any = np) -> Tensor:
+        return xp.log(self.inverse(eta, xp))
+
+    def log_odds(self, eta: Tensor, xp: Any = np) -> Tensor:
+        return (log_value := self.log_value(eta, xp)) - log_rest(log_value, xp)
+
+    def log_slope(self, eta: Array) -> Array:
+        """Of the inverse."""
+        raise NotImplementedError
+
+    def of(self, other: "Link", eta: Tensor, xp: Any = np) -> Tensor:
+        """This link of the other's inverse, with no digits lost on the way."""
+        raise NotImplementedError
+
     def shifted(self, values: Array, start: Array, end: Array) -> Array:
         """The values moved on the link's scale, as far as from `start` to `end`."""
         return self.inverse(self.forward(values) + self.forward(end) - self.forward(start))
@@ -33,6 +48,12 @@ class _Identity(Link):
     def forward(self, value: Any) -> Array:
         return value
 
+    def log_slope(self, eta: Array) -> Array:
+        return np.zeros(np.shape(eta))
+
+    def of(self, other: Link, eta: Tensor, xp: Any = np) -> Tensor:
+        return other.inverse(eta, xp)
+
 
 class _Log(Link):
     def inverse(self, eta: Tensor, xp: Any = np) -> Tensor:
@@ -40,6 +61,15 @@ class _Log(Link):
 
     def forward(self, value: Any) -> Array:
         return np.log(value)
+
+    def log_value(self, eta: Tensor, xp: Any = np) -> Tensor:
+        return eta
+
+    def log_slope(self, eta: Array) -> Array:
+        return eta
+
+    def of(self, other: Link, eta: Tensor, xp: Any = np) -> Tensor:
+        return other.log_value(eta, xp)
 
     def shifted(self, values: Array, start: Array, end: Array) -> Array:
         return values * end / start
@@ -51,6 +81,43 @@ class _Logit(Link):
 
     def forward(self, value: Any) -> Array:
         return special.logit(value)
+
+    def log_odds(self, eta: Tensor, xp: Any = np) -> Tensor:
+        return eta
+
+    def log_slope(self, eta: Array) -> Array:
+        return log_sigmoid(eta, np) + log_sigmoid(-eta, np)
+
+    def of(self, other: Link, eta: Tensor, xp: Any = np) -> Tensor:
+        return other.log_odds(eta, xp)
+
+
+class _Probit(Link):
+    def inverse(self, eta: Tensor, xp: Any = np) -> Tensor:
+        return special.ndtr(eta) if xp is np else xp.erfc(-eta * 0.5**0.5) / 2
+
+    def forward(self, value: Any) -> Array:
+        return special.ndtri(value)
+
+    def log_odds(self, eta: Tensor, xp: Any = np) -> Tensor:
+        return log_normal_cdf(eta, xp) - log_normal_cdf(-eta, xp)
+
+    def log_slope(self, eta: Array) -> Array:
+        return -(eta**2 + np.log(2 * np.pi)) / 2
+
+
+class _ComplementaryLogLog(Link):
+    def inverse(self, eta: Tensor, xp: Any = np) -> Tensor:
+        return -xp.expm1(-xp.exp(eta))
+
+    def forward(self, value: Any) -> Array:
+        return np.log(-np.log1p(-value))
+
+    def log_odds(self, eta: Tensor, xp: Any = np) -> Tensor:
+        return log_rest(-xp.exp(eta), xp) + xp.exp(eta)
+
+    def log_slope(self, eta: Array) -> Array:
+        return eta - np.exp(eta)
 
 
 class _Softmax(Link):
@@ -75,4 +142,6 @@ def with_reference(eta: Tensor, xp: Any = np) -> Tensor:
 IDENTITY: Link = _Identity("identity")
 LOG: Link = _Log("log")
 LOGIT: Link = _Logit("logit")
+PROBIT: Link = _Probit("probit")
+CLOGLOG: Link = _ComplementaryLogLog("cloglog")
 SOFTMAX: Link = _Softmax("softmax")

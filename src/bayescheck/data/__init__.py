@@ -4,7 +4,7 @@ from bayescheck.data.cells import name_rows
 from bayescheck.data.design import Design, GroupTerm
 from bayescheck.data.expression import Expression, parse_expression
 from bayescheck.data.formula import Formula, parse_formula
-from bayescheck.data.labels import find_level
+from bayescheck.data.labels import as_number, find_level
 from bayescheck.data.opening import TableLike, open_table
 from bayescheck.data.schema import Column, Schema, TableOptions
 from bayescheck.data.sources import Source
@@ -25,6 +25,7 @@ __all__ = [
     "Table",
     "TableLike",
     "TableOptions",
+    "as_number",
     "find_level",
     "load_table",
     "name_rows",

@@ -39,6 +39,8 @@ class Column:
     # How the table writes 01/02/2024 and 1,234, if it has such cells.
     day_first: bool | None = None
     decimal: str | None = field(default=None, compare=False)
+    # Whether the table itself put the levels in order.
+    is_ordered: bool = field(default=False, compare=False)
 
     def with_levels(self, levels: Sequence[str]) -> Self:
         return replace(self, levels=tuple(levels))
@@ -90,7 +92,7 @@ def infer(
             f"Column {raw.name!r} has the labels {listing(twins)}, which may be one label spelled "
             "two ways. Spell it one way, or list the column under `categories` to keep them apart."
         )
-    return Column("category", tuple(labels.in_order(levels, order)))
+    return Column("category", tuple(labels.in_order(levels, order)), is_ordered=bool(order))
 
 
 def order_of(categories: pd.Index) -> list[str]:
@@ -151,7 +153,8 @@ def with_baseline(name: str, column: Column, baseline: Mapping[str, str]) -> Col
     first = labels.find_level(baseline[name], column.levels)
     if first is None:
         raise unknown(f"baseline for column {name!r}:", str(baseline[name]), column.levels)
-    return column.with_levels([first, *(level for level in column.levels if level != first)])
+    others = (level for level in column.levels if level != first)
+    return replace(column, levels=(first, *others), is_ordered=False)
 
 
 def clean(

@@ -119,6 +119,17 @@ def load_table(
     return Table(frame, replace(rows, notes=notes_on(source, frame)), schema)
 
 
+def without_weightless(table: Table, weights: np.ndarray, options: TableOptions) -> Table:
+    """Rows that count no times are as if they were never written."""
+    if weights.all():
+        return table
+    frame = table.frame[weights > 0]
+    note = f"Left out {len(weights) - len(frame):,} rows of weight 0."
+    require_rows(rows := replace(table.rows, used=len(frame), notes=(*table.rows.notes, note)))
+    schema = keep_levels(table.schema, levels_in(frame), options)
+    return Table(_with_levels(frame, schema), rows, schema)
+
+
 def notes_on(source: Source, frame: pd.DataFrame) -> tuple[str, ...]:
     """What the source has to say, and which columns may be dates that have lost their format."""
     serials = [

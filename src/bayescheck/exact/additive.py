@@ -5,6 +5,7 @@ from functools import partial
 
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.errors import Unavailable
+from bayescheck.exact.as_normal import Disguised, plain_normal
 from bayescheck.exact.few_parameters import joint_posterior
 from bayescheck.exact.gaussian_terms import gaussian_posterior
 from bayescheck.exact.orthogonal import (
@@ -20,6 +21,8 @@ from bayescheck.terms.additive import Additive
 
 def exact_posterior(model: Additive) -> ExactPosterior:
     """Raises `Unavailable`, with the reason, where there is none."""
+    if disguise := plain_normal(model):
+        return Disguised(exact_posterior(disguise[0]), model, disguise[1])
     linear = model.linear
     forms = linear.distributions - {"Normal", "Flat"}
     if not model.family.is_gaussian:
@@ -38,7 +41,7 @@ def exact_posterior(model: Additive) -> ExactPosterior:
         obstacle = "Laplace priors have a closed form only for orthogonal columns"
     else:
         return _lasso(model)
-    if not model.is_linear:
+    if not model.has_only_coefficients:
         others = "group effects" if model.factors else "other terms"
         raise Unavailable(f"{obstacle}, and quadrature cannot cover the {others}.")
     if linear.shrinkage.is_local or model.layout.size > MOST_DIMENSIONS:

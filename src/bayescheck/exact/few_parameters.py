@@ -24,21 +24,30 @@ SUBSETS_TRIED, SUBSETS_CLIMBED = 100, 8
 
 
 def joint_posterior(model: Additive) -> ExactPosterior:
-    joint, (matrix, shift), free = _Joint(model), model.reported_map, model.shown_scalars.free
+    joint, free, family = _Joint(model), model.searched.free, model.family
+    constants = {scalar.name for constant in model.constants for scalar in constant.parameters}
+    # Normal components could not carry how η varies with another class's, or with a parameter.
+    is_plain = model.is_linear and not family.predicts_classes
+    matrix, shift = model.reported_map
     described = JointModel(
-        constrain=joint.constrain,
-        scalars=[scalar.name for scalar in free],
+        weights=lambda points: joint.values(points)[0],
+        report=lambda points: model.report(*joint.values(points)[::-1]),
         log_density=joint.log_density,
         is_proper=all(placed.term.is_proper for placed in model.placed),
-        reported=(matrix.toarray(), shift),
-        auxiliary=[
-            s.name for constant in model.constants for s in constant.parameters if not s.is_fixed
-        ],
+        size=len(joint.weights),
+        reported=(matrix.toarray(), shift) if is_plain else None,
+        auxiliary={
+            scalar.name: (at, scalar)
+            for at, scalar in enumerate(free, len(joint.weights))
+            if scalar.name in constants
+        },
         latent=joint.latent,
         rows=model.rows_in_memory,
         log_likelihoods=joint.log_likelihoods,
-        has_classes=model.family.has_classes,
-        noise=model.family.noise,
+        noise=next(
+            ((s.name, model.layout.labels.index(s.name)) for s in free if s.name == family.noise),
+            None,
+        ),
     )
     budget = BUDGET // (len(model.likelihood.y) * model.linear.width)
     require_budget(model.layout.size, budget)
@@ -53,29 +62,34 @@ class _Joint:
 
     @cached_property
     def weights(self) -> list[Parameter]:
-        return [Parameter("weight", prior) for prior in self.model.linear.priors_by_weight]
+        """Those of η, and then those of any parameter's own formula."""
+        priors = (prior for linear in self.model.linears for prior in linear.priors_by_weight)
+        return [Parameter("weight", prior) for prior in priors]
 
-    def _values(self, points: Array) -> tuple[Array, Array]:
+    def _padded(self, of_eta: Array, value: float) -> Array:
+        widths = [(0, 0)] * (of_eta.ndim - 1) + [(0, len(self.weights) - of_eta.shape[-1])]
+        return np.pad(of_eta, widths, constant_values=value)
+
+    def values(self, points: Array) -> tuple[Array, Array]:
         weights = np.empty((len(points), len(self.weights)))
         for at, weight in enumerate(self.weights):
             weights[:, at] = weight.constrain(points[:, at])
-        scalars = self.model.shown_scalars.constrain(points[:, len(self.weights) :])
+        scalars = self.model.searched.constrain(points[:, len(self.weights) :])
         return weights * self._narrowing(scalars), scalars
-
-    def constrain(self, points: Array) -> Array:
-        weights, scalars = self._values(points)
-        return np.hstack([weights, scalars[:, self.model.shown_scalars.moving]])
 
     @cached_property
     def _precisions(self) -> tuple[Array, Array]:
         """Roughly, what the data and what the prior give each weight."""
-        data, linear = self.model.likelihood, self.model.linear
-        return np.repeat(
-            data.repeats @ data.design**2 / linear.unit**2, linear.width
-        ), linear.stand_in[1]
+        data, linears = self.model.likelihood, self.model.linears
+        from_data = [
+            np.repeat(data.repeats @ design**2 / linear.unit**2, linear.width)
+            for linear, (design, *_) in zip(linears, data.designs.values(), strict=True)
+        ]
+        return np.concatenate(from_data), np.concatenate([own.stand_in[1] for own in linears])
 
     def _stretch(self, scalars: Array) -> Array:
-        return self.model.linear.stretch(self.model.scales(self.model.placed[0], scalars))
+        model = self.model
+        return self._padded(model.linear.stretch(model.scales(model.placed[0], scalars)), 1)
 
     def _narrowing(self, scalars: Array) -> Array:
         """A weight over its coordinate. It narrows with a learned scale, which opens the funnel."""
@@ -83,7 +97,9 @@ class _Joint:
             return np.ones((1, len(self.weights)))
         from_data, from_prior = self._precisions
         ratio = np.sqrt(from_prior / from_data) / self._stretch(scalars)
-        return np.where(self.model.linear.is_shrunk, 1 / np.hypot(1, ratio), 1.0)
+        return np.where(
+            self._padded(self.model.linear.is_shrunk, False), 1 / np.hypot(1, ratio), 1.0
+        )
 
     def _eta(self, weights: Array, columns: Array, known: Array) -> Array:
         return self.model.linear.through(columns, weights) + (
@@ -91,26 +107,31 @@ class _Joint:
         )
 
     def log_density(self, points: Array) -> Array:
-        model, (weights, scalars) = self.model, self._values(points)
+        model, (weights, scalars) = self.model, self.values(points)
         total = in_batches(self._log_likelihood, points, 8 * len(model.likelihood.y))
-        total += np.log(self._narrowing(scalars)).sum(axis=1)
+        total += np.log(self._narrowing(scalars)).sum(axis=1) + model.log_normaliser
         centres, stretch = model.linear.stand_in[0], self._stretch(scalars)
         for at, weight in enumerate(self.weights):
-            if model.linear.is_shrunk[at]:
+            if at < model.linear.size and model.linear.is_shrunk[at]:
                 unstretched = centres[at] + (weights[:, at] - centres[at]) / stretch[:, at]
                 total += weight.prior.log_density(unstretched) - np.log(stretch[:, at])
             else:
                 total += weight.log_prior(points[:, at])
-        return total + model.shown_scalars.log_prior(points[:, len(self.weights) :])
+        return total + model.searched.log_prior(points[:, len(self.weights) :])
 
     def _log_likelihood(self, points: Array) -> Array:
-        data, (weights, scalars) = self.model.likelihood, self._values(points)
-        eta, given = self._eta(weights, data.design, data.offset), self.model.given(scalars)
+        data, (weights, scalars) = self.model.likelihood, self.values(points)
+        model, given = self.model, self.model.given(scalars)
+        eta = self._eta(weights[:, : model.linear.size], data.design, data.offset)
+        for own in (own for own in model.family.parameters if own.name in model.predictors):
+            part = weights[:, model.place_of(model.predictors[own.name][0]).weights]
+            linked = part @ data.designs[own.name][0].T + data.offsets[own.name]
+            given[own.name] = own.link.inverse(linked)
         terms = data.family.log_density(data.y, eta, **given, **data.given)
         return terms @ data.repeats + np.ravel(data.of_other_rows(given))
 
     def log_likelihoods(self, points: Array, positions: Array) -> Array:
-        model, (weights, scalars) = self.model, self._values(points)
+        model, (weights, scalars) = self.model, self.values(points)
         latent = model.latent(scalars, weights, model.rows.iloc[positions])
         return model.family.log_density(model.y[positions], latent.mean, **latent.given)
 
@@ -122,6 +143,8 @@ class _Joint:
         scalars = np.tile(model.scalars.resting, (len(components.means), 1))
         for at, scalar in enumerate(model.scalars.parameters):
             scalars[:, at] = components.auxiliary.get(scalar.name, scalars[:, at])
+        if not model.is_linear:
+            return model.latent(scalars, components.means, rows)
         given = model.given(scalars) | model.response.given(rows)
         shares = None if components.shares is None else components.shares[:, None]
         return Latent(self._eta(components.means, columns, known), variance, given, shares)
@@ -135,22 +158,21 @@ class _Joint:
     def starts(self) -> Array:
         """Every choice, for each parameter, between following the data and following its prior."""
         model, size = self.model, len(self.weights)
-        fitted = self._start(self._least_squares(np.full(size, np.nan)))
+        fitted = self._start(self._least_squares(np.full(model.linear.size, np.nan)))
         concave = (
             all(weight.prior.row.log_concave for weight in self.weights)
             and not model.gaussian.confined
         )
-        if concave and model.family.log_concave and not len(model.scalars):
+        if concave and model.family.log_concave and model.is_linear and not len(model.scalars):
             return np.array([fitted, np.zeros(len(fitted))])
-        medians = np.array(
-            list(map(prior_start, [*self.weights, *model.shown_scalars.free], fitted))
-        )
-        typical = [np.nan if w.prior.is_flat else w.prior.quantile(0.5) for w in self.weights]
+        medians = np.array(list(map(prior_start, [*self.weights, *model.searched.free], fitted)))
+        priors = model.linear.priors_by_weight
+        typical = [np.nan if prior.is_flat else prior.quantile(0.5) for prior in priors]
         starts: list[Any] = []
         for pinned in np.array(list(product(*((np.nan, at) for at in typical)))):
             start = self._start(self._least_squares(pinned))
             starts += product(*([at] for at in start[:size]), *np.c_[start, medians][size:])
-            if not model.family.log_concave and np.isnan(pinned).any():
+            if not model.family.log_concave and model.family.is_scaled and np.isnan(pinned).any():
                 starts += self._subset_starts(pinned)
         return np.array(starts)
 
@@ -180,9 +202,10 @@ class _Joint:
             scalars[model.noise] = (
                 noise or np.sqrt(data.repeats @ residuals**2 / model.count) or model.linear.unit
             )
+        weights = np.concatenate([weights, *(own.stand_in[0] for own in model.linears[1:])])
         return np.r_[
             list(map(Parameter.start, self.weights, weights)),
-            model.shown_scalars.unconstrain(scalars),
+            model.searched.unconstrain(scalars),
         ]
 
     def _subset_starts(self, pinned: Array) -> list[Any]:
@@ -195,7 +218,7 @@ class _Joint:
         near = np.quantile(np.abs(outcome[:: len(outcome) // 500 + 1] - etas), 0.25, axis=1)
         near = np.maximum(near, 1e-6 * self.model.linear.unit)
         candidates = np.array(list(map(self._start, fits, near)))
-        noises = self.model.noise_of(self._values(candidates)[1])[:, 0]
+        noises = self.model.noise_of(self.values(candidates)[1])[:, 0]
         order = np.argsort(-self.log_density(candidates))
         chosen: list[Array] = []
         while len(order) and len(chosen) < SUBSETS_CLIMBED:

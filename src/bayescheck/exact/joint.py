@@ -1,6 +1,6 @@
 """Quadrature over every parameter of a small regression at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -13,6 +13,7 @@ from scipy import special, stats
 from bayescheck.core.arrays import Array
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent, normal_rule
+from bayescheck.core.priors import Parameter
 from bayescheck.exact.leave_one_out import reweighted
 from bayescheck.exact.marginal import Marginal, marginal, sample, transport
 from bayescheck.exact.mixtures import fit_normals
@@ -38,38 +39,38 @@ class Components:
 class JointModel:
     """Coordinates are the weights and then the scalars, each unconstrained."""
 
-    constrain: Function
-    """From coordinates to the weights and the scalars."""
-    scalars: Sequence[str]
+    weights: Function
+    """From coordinates."""
+    report: Function
+    """From coordinates to the layout."""
     log_density: Function
     is_proper: bool
-    reported: tuple[Any, Array]
-    """The layout opens with matrix · weights + shift, and the scalars follow."""
-    auxiliary: Sequence[str]
-    """The scalars that prediction needs."""
+    size: int
+    """How many weights there are."""
+    reported: tuple[Any, Array] | None
+    """The matrix and shift that give the layout's first columns from the weights, where normal
+    weights make η normal, and nothing else depends on them."""
+    auxiliary: Mapping[str, tuple[int, Parameter]]
+    """The scalars that prediction needs, each with its coordinate."""
     latent: Callable[[Components, pd.DataFrame], Latent]
     rows: int
     log_likelihoods: Callable[[Array, Array], Array]
     """(points, positions of rows) to each row's term."""
-    has_classes: bool
-    noise: str | None
+    noise: tuple[str, int] | None
+    """The name of a free noise scale, and its column in the layout."""
 
 
 class JointQuadrature(ExactPosterior):
     basis = "quadrature"
 
     def __init__(self, model: JointModel, starts: Array, units: Array, budget: int) -> None:
-        self._model, self._size = model, len(model.reported[1])
+        self._model, self._size = model, model.size
+        self._report = model.report
         self._options: dict[str, Any] = {"units": units, "budget": budget, "whiten": True}
         self._starts = starts
         self.grid = integrate(model.log_density, starts, watch=self._report, **self._options)
         self.error = self.grid.error
         self.log_evidence = self.grid.log_integral if model.is_proper else None
-
-    def _report(self, points: Array) -> Array:
-        values, (matrix, shift) = self._model.constrain(points), self._model.reported
-        values[:, : self._size] = values[:, : self._size] @ matrix.T + shift
-        return values
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
@@ -113,20 +114,18 @@ class JointQuadrature(ExactPosterior):
         )
 
     def _for_prediction(self, points: Array) -> Array:
-        """The weights, then the logs of the auxiliary parameters."""
-        values, names = self._model.constrain(points), self._model.scalars
-        places = [self._size + names.index(name) for name in self._model.auxiliary]
-        return np.column_stack([values[:, : self._size], np.log(values[:, places])])
+        """The weights, then the auxiliary parameters' coordinates."""
+        places = [place for place, _ in self._model.auxiliary.values()]
+        return np.column_stack([self._model.weights(points), points[:, places]])
 
     @cached_property
     def _components(self) -> Components:
         """A few normals where they fit. Otherwise, many evenly spread points."""
         nodes, weights = self._for_prediction(self.grid.points), self.grid.weights
         is_light = bool(np.isfinite(self._moments[1][: self._size]).all())
-        # Normal components could not carry the covariance between the logits of several classes.
-        if is_light and not self._model.has_classes:
+        if is_light and self._model.reported:
             mixture = fit_normals(nodes, weights)
-            if self._fits(*mixture):
+            if self._fits(*self._model.reported, *mixture):
                 return self._with_auxiliary(*_fix_auxiliary(*mixture, self._size))
         cube = stats.qmc.Sobol(len(self.grid.axes), scramble=False).random(CLOUD_POINTS)
         cloud = self._for_prediction(transport(self.grid, cube + 0.5 / CLOUD_POINTS))
@@ -136,8 +135,10 @@ class JointQuadrature(ExactPosterior):
             )
         return self._with_auxiliary(None, cloud, None)
 
-    def _fits(self, shares: Array, means: Array, covariances: Array) -> bool:
-        (matrix, shift), size = self._model.reported, self._size
+    def _fits(
+        self, matrix: Array, shift: Array, shares: Array, means: Array, covariances: Array
+    ) -> bool:
+        size = self._size
         centres = means[:, :size] @ matrix.T + shift
         sds = np.sqrt(np.einsum("ij,kjl,il->ki", matrix, covariances[:, :size, :size], matrix))
         points = self.quantiles(special.ndtr(CHECKED_SCORES))[:, None, :size]
@@ -147,9 +148,10 @@ class JointQuadrature(ExactPosterior):
     def _with_auxiliary(
         self, shares: Array | None, means: Array, covariances: Array | None
     ) -> Components:
-        auxiliary = dict(zip(self._model.auxiliary, np.exp(means[:, self._size :].T), strict=True))
-        if (noise := self._model.noise) and noise in auxiliary:
-            at = self._size + self._model.scalars.index(noise)
+        pairs = zip(self._model.auxiliary.items(), means[:, self._size :].T, strict=True)
+        auxiliary = {name: scalar.constrain(free) for (name, (_, scalar)), free in pairs}
+        if self._model.noise:
+            noise, at = self._model.noise
             if np.isfinite(exact := np.hypot(*(moment[at] for moment in self._moments))):
                 held = np.average(auxiliary[noise] ** 2, weights=shares)
                 auxiliary[noise] = auxiliary[noise] * exact / np.sqrt(held)

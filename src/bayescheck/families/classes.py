@@ -35,12 +35,12 @@ USUAL_SUCCESSES = {
 
 class _Labelled(Family):
     def classes_of(self, outcome: pd.Series, name: str, success: str | None) -> tuple[str, ...]:
-        return tuple(_as_labels(outcome).cat.remove_unused_categories().cat.categories)
+        return tuple(as_labels(outcome).cat.remove_unused_categories().cat.categories)
 
     def encode(
         self, outcome: pd.Series, name: str, classes: tuple[str, ...], **from_table: Any
     ) -> Array:
-        labels = _as_labels(outcome).cat
+        labels = as_labels(outcome).cat
         return pd.Index(classes).get_indexer(labels.categories)[labels.codes].astype(float)
 
     def column_names(self, classes: tuple[str, ...]) -> list[str]:
@@ -51,7 +51,7 @@ class Bernoulli(_Labelled, Binomial):
     """The classes are the failure and then the success."""
 
     name = "bernoulli"
-    has_trials = False
+    has_trials = has_tails = False
     checks = ("bend",)
 
     def pymc(self, eta: Tensor) -> Tensor:
@@ -72,7 +72,8 @@ class Bernoulli(_Labelled, Binomial):
         if len(labels := super().classes_of(outcome, name, success)) > 2:
             raise InputError(
                 f"{name!r} must hold two values at most, a success and a failure, but holds "
-                f"{listing(labels)}. For more, use the family categorical, binomial or poisson."
+                f"{listing(labels)}. For more, use the family categorical, ordinal, "
+                "binomial or poisson."
             )
         return _failure_and_success(labels, name, success)
 
@@ -237,5 +238,5 @@ def _failure_and_success(
     return (failures[0] if failures else other), success
 
 
-def _as_labels(outcome: pd.Series) -> pd.Series:
+def as_labels(outcome: pd.Series) -> pd.Series:
     return outcome.astype("category").cat.rename_categories(as_label)

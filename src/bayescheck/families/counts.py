@@ -10,6 +10,7 @@ from scipy import special, stats
 
 from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.family import IDENTITY, LOG, LOGIT, FamilyParameter
+from bayescheck.core.links import CLOGLOG, PROBIT
 from bayescheck.core.predictive import Latent, at_rows, average, normal_rule
 from bayescheck.data import name_rows
 from bayescheck.errors import InputError, listing
@@ -51,7 +52,7 @@ class Count(Numeric):
         middle = np.logaddexp.reduce(offsets) - np.log(len(y))
         return self.linearised(np.array([(y.sum() + 0.5) / len(y) - 0.5])) - middle
 
-    def spread(self, y: Array, offsets: Array) -> float:
+    def spread(self, y: Array, offsets: Array, **from_table: Any) -> float:
         return max(1.0, float(np.std(self.linearised(y) - offsets)))
 
     def simulable(self, eta: Array, reach: float = FARTHEST_DRAWN) -> Array:
@@ -95,7 +96,7 @@ class Successes(Count):
         pooled = self.linearised(y.sum(keepdims=True), trials.sum())
         return pooled - np.average(offsets, weights=trials)
 
-    def spread(self, y: Array, offsets: Array) -> float:
+    def spread(self, y: Array, offsets: Array, **from_table: Any) -> float:
         return 1.0
 
     def simulable(self, eta: Array, reach: float = np.inf) -> Array:
@@ -118,6 +119,8 @@ class _LinkedMean(Count):
 
 
 class _LogMean(_LinkedMean):
+    other_links = (IDENTITY,)
+
     def linearised(self, y: Array) -> Array:
         return np.log(y + 0.5)
 
@@ -158,6 +161,9 @@ class Poisson(_LogMean):
     def log_density(self, y: Array, eta: Array) -> Array:
         return y * eta - np.exp(eta) + self.base_measure(y)
 
+    def moments(self, eta: Array) -> tuple[Array, Array]:
+        return np.exp(eta), np.exp(eta)
+
     def score(self, y: Array, eta: Array) -> Array:
         return y - np.exp(eta)
 
@@ -181,6 +187,14 @@ class NegativeBinomial(_LogMean):
     def scipy(self, eta: Array, dispersion: Array) -> Bound:
         return Bound(stats.nbinom, n=dispersion, p=special.expit(np.log(dispersion) - eta))
 
+    def log_density(self, y: Array, eta: Array, dispersion: Array) -> Array:
+        odds = eta - np.log(dispersion)
+        ways = -special.betaln(y + 1, dispersion) - np.log(y + dispersion)
+        return ways * (y > 0) + y * special.log_expit(odds) + dispersion * special.log_expit(-odds)
+
+    def moments(self, eta: Array, dispersion: Array) -> tuple[Array, Array]:
+        return np.exp(eta), np.exp(eta) + np.exp(2 * eta) / dispersion
+
     def score(self, y: Array, eta: Array, dispersion: Array) -> Array:
         return (y - np.exp(eta)) / (1 + np.exp(eta) / dispersion)
 
@@ -193,6 +207,8 @@ class NegativeBinomial(_LogMean):
 
 class Binomial(Successes, _LinkedMean):
     name = "binomial"
+    other_links = (PROBIT, CLOGLOG, LOG)
+    wider = 'use family = "beta_binomial", or add a missing predictor or group term'
 
     def pymc(self, eta: Tensor, trials: Tensor) -> Tensor:
         import pymc as pm

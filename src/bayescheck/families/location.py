@@ -8,15 +8,17 @@ import pandas as pd
 from scipy import special, stats
 
 from bayescheck.core.arrays import Array, Tensor
-from bayescheck.core.family import IDENTITY, FamilyParameter
+from bayescheck.core.family import IDENTITY, LOG, FamilyParameter
 from bayescheck.core.predictive import Latent, average, varies
+from bayescheck.core.priors import make_prior
+from bayescheck.core.symbolic import log_normal_cdf
 from bayescheck.errors import InputError
 from bayescheck.families.compress import match_moments
 from bayescheck.families.integration import from_both_sides
 from bayescheck.families.numeric import COARSE, Bound, Continuous, Moments, mean_and_variance
 from bayescheck.families.quantiles import point_ends
 
-SIGMA = FamilyParameter("sigma", limit=1.0, power=2)
+SIGMA = FamilyParameter("sigma", limit=1.0, power=2, is_scale=True)
 ZERO = np.zeros(())
 
 
@@ -42,7 +44,7 @@ class LocationScale(Continuous):
             )
         super().check_keys(**keys)
 
-    def quantile(self, level: float, eta: Array, **given: Any) -> Array:
+    def quantile(self, level: Any, eta: Array, **given: Any) -> Array:
         return eta + given[self.noise] * super().quantile(level, ZERO, **self._standard(given))
 
     def moments(self, eta: Array, **given: Any) -> tuple[Array, Array]:
@@ -60,8 +62,17 @@ class LocationScale(Continuous):
         standard = super().information(ZERO, **self._standard(given))
         return standard / given[self.noise] ** 2
 
-    def working(self, name: str, y: Array, eta: Array, **given: Any) -> tuple[Array, Array]:
-        return super().working(name, (y - eta) / given[self.noise], ZERO, **self._standard(given))
+    def information_for(self, name: str, eta: Array, **given: Any) -> Array:
+        return super().information_for(name, ZERO, **self._standard(given))
+
+    def settled(self, y: Array, offsets: Array) -> tuple[FamilyParameter, ...]:
+        if not (spread := self.spread(y, offsets)):
+            return self.parameters
+        prior = make_prior("Exponential", 1 / spread).text()
+        return tuple(
+            replace(own, prior=own.prior or prior, guess=spread) if own.name == self.noise else own
+            for own in self.parameters
+        )
 
     def linearised(self, y: Array, **from_table: Any) -> Array:
         return y
@@ -85,9 +96,9 @@ class LocationScale(Continuous):
     def _mean_ends(self, latent: Latent, ends: Array) -> Array:
         return latent_ends(replace(latent, mean=self.mean(latent.mean, **latent.given)), ends)
 
-    def _mass_and_density(self, y: Array, eta: Array, **given: Any) -> tuple[Array, Array]:
+    def mass_and_density(self, y: Array, eta: Array, **given: Any) -> tuple[Array, Array]:
         scale = np.maximum(given[self.noise], 1e-300)
-        mass, density = super()._mass_and_density((y - eta) / scale, ZERO, **self._standard(given))
+        mass, density = super().mass_and_density((y - eta) / scale, ZERO, **self._standard(given))
         return mass, density / scale
 
 
@@ -97,7 +108,7 @@ class _Bell(LocationScale):
     def mean(self, eta: Array, **given: Any) -> Array:
         return eta
 
-    def quantile(self, level: float, eta: Array, **given: Any) -> Array:
+    def quantile(self, level: Any, eta: Array, **given: Any) -> Array:
         return eta if level == 0.5 else super().quantile(level, eta, **given)
 
     def _blur(self, latent: Latent, aleatoric: Array) -> Array:
@@ -113,6 +124,7 @@ class _Bell(LocationScale):
 class Normal(_Bell):
     name = "normal"
     is_gaussian = log_concave = True
+    other_links = (LOG,)
     checks = (*LocationScale.checks, "heavy_tails")
     wider = 'look for outliers, or use family = "student_t"'
 
@@ -124,7 +136,7 @@ class Normal(_Bell):
     def scipy(self, eta: Array, sigma: Array) -> Bound:
         return Bound(stats.norm, loc=eta, scale=sigma)
 
-    def quantile(self, level: float, eta: Array, sigma: Array) -> Array:
+    def quantile(self, level: Any, eta: Array, sigma: Array) -> Array:
         return eta + sigma * special.ndtri(level)
 
     def score(self, y: Array, eta: Array, sigma: Array) -> Array:
@@ -133,9 +145,14 @@ class Normal(_Bell):
     def information(self, eta: Array, sigma: Array) -> Array:
         return sigma**-2.0
 
-    def working(self, name: str, y: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
-        score = np.square((y - eta) / sigma) - 1
-        return score, np.full(score.shape, 2.0)
+    def score_for(self, name: str, y: Array, eta: Array, sigma: Array) -> Array:
+        return np.square((y - eta) / sigma) - 1
+
+    def information_for(self, name: str, eta: Array, sigma: Array) -> Array:
+        return np.array(2.0)
+
+    def log_tail(self, xp: Any, y: Tensor, eta: Tensor, above: bool, sigma: Tensor) -> Tensor:
+        return log_normal_cdf((eta - y if above else y - eta) / sigma, xp)
 
     @np.errstate(all="ignore")
     def log_likelihoods(self, y: Array, latent: Latent) -> Array:
@@ -144,7 +161,7 @@ class Normal(_Bell):
     def outcome_ends(self, latent: Latent, ends: Array, blurred: Array) -> Array:
         return super().outcome_ends(_as_noise(latent), ends, blurred, latent.variance is None)
 
-    def _mass_and_density(self, y: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
+    def mass_and_density(self, y: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
         sigma = np.maximum(sigma, 1e-300)
         z = (y - eta) / sigma
         return special.ndtr(z), np.exp(-(z**2) / 2) / (np.sqrt(2 * np.pi) * sigma)
@@ -153,6 +170,7 @@ class Normal(_Bell):
 class Laplace(_Bell):
     name = "laplace"
     absolute_loss = log_concave = True
+    has_tails = False
 
     def pymc(self, eta: Tensor, sigma: Tensor) -> Tensor:
         import pymc as pm
@@ -174,6 +192,7 @@ class Laplace(_Bell):
 
 class StudentT(_Bell):
     name = "student_t"
+    other_links = (LOG,)
     # At or below 2, a new observation would have no sd.
     parameters = (
         SIGMA,

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import elementwise
 
-from bayescheck.core.arrays import Array
+from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.family import IDENTITY, LOG, LOGIT, Family
 from bayescheck.core.predictive import Latent, at_rows, average, normal_rule, varies
 from bayescheck.data import name_rows
 from bayescheck.errors import InputError, listing
 from bayescheck.families.compress import GROUPS, compress, spread_out
 from bayescheck.families.integration import about_the_peak
-from bayescheck.families.quantiles import continuous_ends, point_ends
+from bayescheck.families.quantiles import continuous_ends, count_ends, point_ends
 
 type Moments = tuple[Array, Array, Array]
 """The mean, the epistemic variance and the aleatoric variance."""
@@ -53,7 +53,24 @@ class Bound:
         return partial(getattr(self._distribution, name), **self._keywords)
 
 
+class Written(Family):
+    """Its log density is one formula, for NumPy and for the graph."""
+
+    @abstractmethod
+    def written(self, xp: Any, y: Tensor, eta: Tensor, **given: Any) -> Tensor: ...
+
+    def log_terms(self, y: Tensor, eta: Tensor, **given: Any) -> Tensor:
+        import pytensor.tensor as pt
+
+        return self.written(pt, y, eta, **given)
+
+    def log_density(self, y: Array, eta: Array, **given: Any) -> Array:
+        return self.written(np, y, eta, **given)
+
+
 class Numeric(Family):
+    has_tails = True
+
     @property
     def _guesses(self) -> dict[str, Any]:
         return {parameter.name: parameter.start for parameter in self.parameters}
@@ -64,8 +81,8 @@ class Numeric(Family):
         if not pd.api.types.is_float_dtype(outcome):
             raise InputError(
                 f"The outcome {name!r} holds {listing(outcome.unique()[:4])}, but the "
-                f"{self.name} family needs numbers. For labels, use the family bernoulli "
-                "or categorical."
+                f"{self.name} family needs numbers. For labels, use the family bernoulli, "
+                "ordinal or categorical."
             )
         self._require_support(outcome, name, **from_table)
         return outcome.to_numpy()
@@ -79,8 +96,12 @@ class Numeric(Family):
         if len(impossible := outcome[~np.isfinite(heights)]):
             raise InputError(
                 f"{name!r} has {impossible.iloc[0]:g} in {name_rows(impossible.index[:1])}, which "
-                f"the {self.name} family cannot give. Correct it, or use another family."
+                f"the {self.name} family cannot give. {self.instead(impossible.iloc[0])}"
             )
+
+    def instead(self, value: float) -> str:
+        """What to do about a value that it cannot give."""
+        return "Correct it, or use another family."
 
     @np.errstate(all="ignore")
     def recessions(self, y: Array, **from_table: Any) -> tuple[Array, Array] | None:
@@ -177,9 +198,9 @@ class Numeric(Family):
         varying = list(filter(varies, latent.given.values()))
         return varying[0] if len(varying) == 1 and varying[0].ndim == 2 else None
 
-    @abstractmethod
     def _solve(self, latent: Latent, ends: Array) -> Array:
         """`outcome_ends` of point components, taking every one into account."""
+        return (count_ends if self.is_discrete else continuous_ends)(self, latent, ends)
 
 
 class Continuous(Numeric):
@@ -190,6 +211,8 @@ class Continuous(Numeric):
     def __init_subclass__(cls) -> None:
         if getattr(cls, "link", None) == LOG and "mean_link" not in vars(cls):
             cls.mean_link = LOG
+        if getattr(cls, "link", None) == IDENTITY:
+            cls.is_scaled = True
 
     def unit(self, eta: Array, **given: Any) -> Array | float:
         if self.link != IDENTITY:
@@ -204,19 +227,13 @@ class Continuous(Numeric):
     ) -> Array:
         return np.mean(self.linearised(y, **from_table) - offsets, keepdims=True)
 
-    def spread(self, y: Array, offsets: Array) -> float:
+    def spread(self, y: Array, offsets: Array, **from_table: Any) -> float:
         eta = self.linearised(y) - offsets
         return float(np.std(eta)) if np.ptp(eta) else 0.0
 
     def simulable(self, eta: Array) -> Array:
         reach = {LOG: 300.0, LOGIT: FAR}.get(self.link, np.inf)
         return eta.clip(-reach, reach)
-
-    def _mass_and_density(self, y: Array, eta: Array, **given: Any) -> tuple[Array, Array]:
-        return self.cdf(y, eta, **given), np.exp(self.log_density(y, eta, **given))
-
-    def _solve(self, latent: Latent, ends: Array) -> Array:
-        return continuous_ends(self, self._mass_and_density, latent, ends)
 
 
 def mean_and_variance(values: Array, weights: Array | None) -> tuple[Array, Array]:

@@ -1,7 +1,6 @@
 """Quantiles of a mixture, each of whose components is a family at one point of η."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy import special
@@ -35,19 +34,19 @@ def point_ends(points: Array, weights: Array | None, ends: Array) -> Array:
     return np.array(found)
 
 
-def continuous_ends(
-    family: Family,
-    mass_and_density: Callable[..., tuple[Array, Array]],
-    latent: Latent,
-    ends: Array,
-) -> Array:
-    """Solve Φ⁻¹(F(y)) = Φ⁻¹(end), which is nearly linear in y, by safeguarded Newton steps."""
+def continuous_ends(family: Family, latent: Latent, ends: Array) -> Array:
+    """Solve Φ⁻¹(F(y)) = Φ⁻¹(end), which is nearly linear in y, by safeguarded Newton steps.
+
+    An end may differ by row.
+    """
     medians = family.quantile(0.5, latent.mean, **latent.given)
     centre = average(medians, latent.weights)
     variance = average((medians - centre) ** 2, latent.weights)
 
-    def solve(end: float) -> Array:
-        goal, own = special.ndtri(end), family.quantile(end, latent.mean, **latent.given)
+    def solve(level: Array) -> Array:
+        own = family.quantile(level, latent.mean, **latent.given)
+        levels = np.broadcast_to(level, centre.shape)
+        goal = special.ndtri(levels)
         low, high = own.min(axis=0), own.max(axis=0)
         reach = np.maximum(np.abs(own - medians), np.finfo(float).tiny)
         typical = np.exp(average(np.log(reach), latent.weights))
@@ -56,16 +55,20 @@ def continuous_ends(
         for _ in range(MOST_STEPS):
             if not len(active):
                 break
-            y = found[active]
+            y, end = found[active], levels[active]
+            goal = special.ndtri(end)
             part = latent if len(active) == len(found) else at_rows(latent, active)
             mass, density = (
-                average(each, part.weights) for each in mass_and_density(y, part.mean, **part.given)
+                average(each, part.weights)
+                for each in family.mass_and_density(y, part.mean, **part.given)
             )
             score = special.ndtri(mass)
             low[active] = below = np.where(mass < end, y, low[active])
             high[active] = above = np.where(mass < end, high[active], y)
             newton = y + (goal - score) * np.exp(-(score**2) / 2) / (np.sqrt(2 * np.pi) * density)
-            inside = (below <= newton) & (newton <= above)
+            # Beside a pole of the density, a step is lost in rounding however far the goal is.
+            is_stuck = (newton == y) & ~(np.abs(goal - score) < LAST_STEP)
+            inside = (below <= newton) & (newton <= above) & ~is_stuck
             # A positive outcome may span hundreds of orders of magnitude.
             middle = np.where(
                 below > 0, np.abs(below) ** 0.5 * np.abs(above) ** 0.5, (below + above) / 2

@@ -8,6 +8,7 @@ from bayescheck.predict.prediction import Prediction, predict
 from bayescheck.predict.probability import probability
 from bayescheck.predict.spreadsheet import write_csv
 from bayescheck.predict.suggest import suggest
+from bayescheck.predict.survival import survival
 
 __all__ = [
     "Band",
@@ -20,6 +21,7 @@ __all__ = [
     "predict_draws",
     "probability",
     "suggest",
+    "survival",
     "typical_row",
     "write_csv",
 ]

@@ -104,9 +104,10 @@ def _kept(result: Result) -> tuple[str, ...]:
 def _population(result: Result, of: str) -> tuple[pd.DataFrame, Array]:
     """The distinct rows apart from `of`, and their shares. A binomial row counts by its trials."""
     target = result.declared
-    frame, sizes = target.table.frame, None
+    frame, sizes = target.table.frame, target.frequencies
     if target.family.has_trials:
-        sizes = target.latent(result.posterior.draws[:1], frame).trials
+        trials = target.latent(result.posterior.draws[:1], frame).trials
+        sizes = trials * (np.ones(len(frame)) if sizes is None else sizes)
     others = [name for name in target.inputs if name != of and not counts_trials(target, name)]
     rows, place = distinct(frame[others])
     totals = np.bincount(place, sizes)

@@ -32,7 +32,7 @@ def predictive_checks(
     given = {title: replicates for title, replicates in panels.items() if replicates is not None}
     outcome, rows = short(target.outcome_name, 34), len(posterior.observed)
     names = [short(label, 18) for label in target.classes[:MOST_NAMES]]
-    if not names and rows <= FEW_ROWS:
+    if not names and rows <= FEW_ROWS and target.frequencies is None:
         names = [f"row {row}" for row in target.table.frame.index] if rows > 1 else ["all"]
     keys = [Key("data", INK, "point"), Key("simulated, 50%", MODEL_PALE, "area")]
     keys.append(Key("simulated, 90%", MODEL_PALER, "area"))
@@ -61,6 +61,9 @@ def predictive_checks(
         else "",
         "Those from the posterior should look like the data, with about nine points in ten inside "
         f"the bands; here {inside.sum()} of {len(inside)} are.",
+        "Against the posterior, each censored outcome is drawn from beyond its limit."
+        if "censored" in target.keywords
+        else "",
         "A flat prior cannot be simulated from." if prior is None else "",
         f"Shown are the first {MOST_NAMES} classes." if len(target.classes) > MOST_NAMES else "",
         _sampled(target, rows),

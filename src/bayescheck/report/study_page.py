@@ -20,6 +20,7 @@ from bayescheck.report.curve_plots import curves_figure
 from bayescheck.report.error_plots import errors_at_a_glance
 from bayescheck.report.graph import Graph
 from bayescheck.report.graph_plot import MOST_NODES
+from bayescheck.report.outcome_plots import outcome_checks
 from bayescheck.report.page import Block, Bullets, Code, Figure, Page, Section, Table, as_blocks
 from bayescheck.report.posterior_plots import closest_pair, overlay
 from bayescheck.report.provenance import provenance
@@ -222,3 +223,4 @@ def _predictive_checks(result: Result) -> Iterator[Block]:
     if target.description.proper:
         prior = prior_replicates(target, result.seed, PRIOR_REPLICATES, PRIOR_ROWS)
     yield check_plots.predictive_checks(target, prior, posterior)
+    yield from outcome_checks(result, posterior)

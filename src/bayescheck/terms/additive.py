@@ -76,11 +76,22 @@ class Additive:
     constants: tuple[Constant, ...]
     rows: pd.DataFrame
     y: Array
-    count: int
+    count: float
+    """Of the rows, each as many times as its weight."""
     streamed_factor: Array | None = None
     """The triangular factor of [1, X, y] over a table of which `rows` is only a sample."""
     modes: tuple[Mode, ...] = field(default=(), repr=False)
     """The best first, if a term needed them to adapt."""
+    frequencies: Array | None = field(default=None, repr=False)
+    """How many times each row counts, if the rows have weights."""
+
+    @property
+    def repeats(self) -> Array:
+        return np.ones(len(self.y)) if self.frequencies is None else self.frequencies
+
+    @property
+    def log_normaliser(self) -> float:
+        return sum(constant.log_normaliser for constant in self.constants)
 
     @property
     def family(self) -> Family:
@@ -112,6 +123,11 @@ class Additive:
     def is_linear(self) -> bool:
         """Whether the coefficients of η are its only weights."""
         return len(self.placed) == 1 + len(self.constants)
+
+    @property
+    def has_only_coefficients(self) -> bool:
+        """In η and in every parameter's own formula."""
+        return len(self.placed) == len(self.predictors) + len(self.constants)
 
     @property
     def is_approximate(self) -> bool:
@@ -156,9 +172,14 @@ class Additive:
     def at_rows(self, chosen: Array | slice, y: Array | None = None) -> "Additive":
         """The same priors on some of the rows, with no term adapted yet."""
         rows, y = self.rows.iloc[chosen], np.asarray(self.y if y is None else y, float)[chosen]
-        return self.with_terms(
-            lambda term: term.on(rows), rows=rows, y=y, count=len(y), streamed_factor=None, modes=()
+        model = self.with_terms(
+            lambda term: term.on(rows), rows=rows, y=y, streamed_factor=None, modes=()
         )
+        return model.weighted(None if self.frequencies is None else self.frequencies[chosen])
+
+    def weighted(self, frequencies: Array | None) -> "Additive":
+        count = len(self.y) if frequencies is None else float(frequencies.sum())
+        return replace(self, frequencies=frequencies, count=count)
 
     def adapted(self) -> "Additive":
         model = self
@@ -284,7 +305,11 @@ class Additive:
         """The distinct rows, and how often each occurs."""
         rows, response = self.rows, self.response
         keys = [key for placed in self.placed for key in placed.term.row_keys(rows)]
-        return distinct_rows(self.y, response.offsets(rows), *response.given(rows).values(), *keys)
+        keys += [response.offsets(rows), *response.given(rows).values()]
+        if self.frequencies is None:
+            return distinct_rows(self.y, *keys)
+        kept, repeats = distinct_rows(self.y, self.frequencies, *keys)
+        return kept, repeats * self.frequencies[kept]
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -331,10 +356,12 @@ class Additive:
             return self.streamed_factor
         outcome, size = self.y - self.response.offsets(self.rows), self.gaussian.size + 2
         step, factor = max(CELLS_A_FACTORISATION // size, 4 * size), None
-        for start in range(0, self.count, step):
+        for start in range(0, len(self.y), step):
             rows = self.rows.iloc[start : start + step]
             designs = (as_dense(term.design(rows)) for term in self.predictors[MAIN])
             whole = np.column_stack([*designs, outcome[start : start + step]])
+            if self.frequencies is not None:
+                whole *= np.sqrt(self.frequencies[start : start + step, None])
             whole = whole if factor is None else np.vstack([factor, whole])
             factor = triangular_factor(whole) if len(whole) > whole.shape[1] else whole
         assert factor is not None
@@ -373,7 +400,7 @@ class Additive:
     @property
     def rows_in_memory(self) -> int:
         """How many rows can be left out in turn: none, if the table was streamed."""
-        return self.count if self.streamed_factor is None else 0
+        return len(self.y) if self.streamed_factor is None else 0
 
     def likelihood_at(self, scalars: Array) -> Likelihood:
         offsets = dict(self.likelihood.offsets)
@@ -443,6 +470,11 @@ class Additive:
                 values[:, at] = earlier[name]
         return values
 
+    def named(self, values: Array, at: int) -> dict[str, Array]:
+        """Views of the variables of the term at this place, and of the family's constants."""
+        owners = [*(own for own, p in enumerate(self.placed) if p.predictor is None), at]
+        return {name: values[:, part] for own in owners for name, part in self.columns[own].items()}
+
     def unreport(self, values: Array) -> tuple[Array, Array]:
         """The inverse of `report`."""
         scalars, weights = (
@@ -453,8 +485,9 @@ class Additive:
         for at, placed in sorted(
             enumerate(self.placed), key=lambda pair: pair[1].predictor is not None
         ):
-            named = {name: values[:, columns] for name, columns in self.columns[at].items()}
-            scales, weights[at] = placed.term.unreport(named, self.noise_of(scalars))
+            scales, weights[at] = placed.term.unreport(
+                self.named(values, at), self.noise_of(scalars)
+            )
             for name, places in placed.scalars.items():
                 scalars[:, places] = scales[name]
         return scalars, np.hstack(weights)
@@ -466,6 +499,12 @@ class Additive:
             for p in self.placed
             if p.predictor == MAIN
         )
+
+    def prior_scalars(self, count: int, rng: np.random.Generator) -> Array:
+        scalars = self.scalars.draw(count, rng)
+        for constant in self.constants:
+            constant.arrange(self.scales(self.place_of(constant), scalars))
+        return scalars
 
     def prior_weights(self, scalars: Array, rng: np.random.Generator) -> Array:
         return np.hstack(

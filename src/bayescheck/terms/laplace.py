@@ -211,7 +211,7 @@ def working(
 ) -> tuple[Array, Array]:
     """Each row's score for a predictor, and its variance."""
     if predictor == MAIN:
-        return family.score(y, eta, **given), family.information(eta, **given)
+        return family.score(y, eta, **given), family.curvature(y, eta, **given)
     return family.working(predictor, y, eta, **given)
 
 

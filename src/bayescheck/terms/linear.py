@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -249,6 +249,15 @@ class Linear(Term):
             part = sparse.kron(part, sparse.eye_array(self.width), format="csr")
         return part, np.repeat(own @ self.fixed, self.width)
 
+    def mapped(self, named: Mapping[str, Array], matrix: Any) -> dict[str, Array]:
+        """Draws of the intercept and coefficients, through one of the centres' matrices."""
+        if not self.size:
+            return {}
+        part, shift = self.by_class(matrix, np.sort(self.free), np.sort(self.free))
+        moved = times(part, np.hstack([named[name] for name in self.shown_weights])) + shift
+        ends = np.cumsum([named[name].shape[1] for name in self.shown_weights])
+        return dict(zip(self.shown_weights, np.split(moved, ends, axis=1), strict=False))
+
     @cached_property
     def shown_weights(self) -> dict[str, tuple[Any, Array | float]]:
         shown = {"intercept": self.free[self.free == 0], "coef": np.sort(self.free[self.free > 0])}
@@ -371,7 +380,7 @@ class Linear(Term):
         }
 
     @classmethod
-    def restore(cls, state: Json, given: Restoring) -> "Linear":
+    def restore(cls, state: Json, given: Restoring) -> Self:
         coding = given.design.coding
         return cls(
             coding if len(state["columns"]) > 1 else coding.emptied(),

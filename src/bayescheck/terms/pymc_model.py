@@ -52,7 +52,9 @@ def structure(model: Additive) -> Any:
 
 
 def sources(model: Additive) -> tuple[object, ...]:
-    return model.family, *(source for placed in model.placed for source in placed.term.sources)
+    return *model.family.parts, *(
+        source for placed in model.placed for source in placed.term.sources
+    )
 
 
 def prior_arrays(model: Additive) -> dict[str, Array]:
@@ -63,7 +65,7 @@ def prior_arrays(model: Additive) -> dict[str, Array]:
         "width": np.array(model.linear.width),
     }
     for at, placed in enumerate(model.placed):
-        own = dict(placed.term.arrays) if placed.term.has_weights else {}
+        own = dict(placed.term.arrays)
         for stack, parameters in placed.term.stacks.items():
             forms = list(_forms(placed, stack))
             own[f"{stack}.order"] = np.argsort([i for *_, places in forms for i in places]).astype(
@@ -83,13 +85,15 @@ def row_arrays(model: Additive, *, reduced: bool) -> dict[str, Array]:
         likelihood = model.likelihood
         design, count = np.hstack(likelihood.designs[MAIN]), np.array(float(model.count))
         return {"design": design.T, "y": likelihood.y - likelihood.offset, "rows": count}
-    kept, repeats = model.kept if reduced else (slice(None), np.ones(model.count))
+    kept, repeats = model.kept if reduced else (slice(None), model.repeats)
     rows, y = model.rows.iloc[kept], model.y[kept]
     given = response.given(rows)
     arrays = {
         "y": y,
         "repeats": repeats,
-        "constant": np.array(repeats @ model.family.base_measure(y, **given)),
+        "constant": np.array(
+            repeats @ model.family.base_measure(y, **given) + model.log_normaliser
+        ),
     }
     for name, linear in zip(model.predictors, model.linears, strict=True):
         arrays[f"offset.{name}"] = linear.centred(linear.design(rows))[1] + response.offsets(
@@ -173,7 +177,7 @@ class Writing:
             term = placed.term
             if placed.predictor is None:
                 assert isinstance(term, Constant)
-                given[term.stack] = term.value(self.scales[at])
+                given[term.stack] = term.value(self.scales[at], self.writers[at].data)
                 continue
             parts[placed.predictor].append(term.shift(self.scales[at]))
             if (weights := self.weights.get(at)) is not None:
@@ -259,14 +263,21 @@ def open_model(model: Additive) -> "pm.Model":
 
 def pymc_model(model: Additive) -> "pm.Model":
     """Coefficients are centred, but for the horseshoe's. Every other term is non-centred."""
+    import pymc as pm
+
     with open_model(model) as written:
         data = Writer({}).constants(prior_arrays(model) | row_arrays(model, reduced=False))
         writing = Writing(model, data, is_compiled=False)
         writing.write_all_weights()
         writing.report()
         eta, given = writing.arguments()
-        outcome = model.family.pymc(eta, **given)
-        written.register_rv(outcome, "y", observed=model.y.astype(outcome.dtype))
+        outcome = model.family.observe(model.y, eta, **given)
+        written.register_rv(outcome, "y", observed=(y := model.y.astype(outcome.dtype)))
+        if model.frequencies is not None:
+            again = pm.logp(model.family.observe(model.y, eta, **given), y)
+            pm.Potential("y_repeats", (model.frequencies - 1) * again)
+        if model.log_normaliser:
+            pm.Potential("in_order", writing.xp.constant(model.log_normaliser, dtype="float64"))
     return written
 
 

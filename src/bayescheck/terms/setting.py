@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayescheck.core.arrays import Array
 from bayescheck.core.family import FamilyParameter
+from bayescheck.core.frequencies import written_out
 from bayescheck.core.priors import (
     DIRICHLET,
     HORSESHOE,
@@ -24,6 +25,8 @@ from bayescheck.errors import InputError, unknown
 from bayescheck.terms.centring import ROUNDING
 from bayescheck.terms.response import Response
 
+# Weighted rows are written out to settle priors: exactly, up to so many copies.
+MOST_COPIES, COPIES_A_ROW = 50_000, 4
 # Priors of many numbers at once, with the only keys that take them.
 JOINT_PRIORS = {
     HORSESHOE: ("coef", "The horseshoe"),
@@ -95,6 +98,8 @@ class Setting:
     """The sd of normal noise that would tell as much as an average row."""
     kernels: Mapping[str, Callable[..., Any]]
     """The user's own."""
+    parameters: tuple[FamilyParameter, ...] = ()
+    """The family's, with their defaults settled."""
 
     def about_intercept(self) -> "Setting":
         """With nothing that stands for an intercept, the outcome's spread is taken about zero."""
@@ -122,6 +127,15 @@ class Setting:
         return Parameter(key, require_support(key, prior, 0))
 
 
+def as_written_out(table: Table, frequencies: Array | None) -> tuple[Table, Array | slice]:
+    """The table to settle defaults on, so that no term need know of weights; and its rows."""
+    if frequencies is None:
+        return table, slice(None)
+    chosen = written_out(frequencies, max(MOST_COPIES, COPIES_A_ROW * len(frequencies)))
+    counted = replace(table.rows, used=max(round(frequencies.sum()), 1))
+    return replace(table, frame=table.frame.iloc[chosen], rows=counted), chosen
+
+
 def outcome_setting(
     stated: Stated,
     table: Table,
@@ -133,43 +147,45 @@ def outcome_setting(
     kernels: Mapping[str, Callable[..., Any]],
 ) -> Setting:
     """`factor` is that of a streamed table, and `predicted` the parameters that have a formula."""
-    family, rows, count = response.family, table.frame, table.rows.used
+    family, rows, classes = response.family, table.frame, response.classes
     offsets, noise = response.offsets(rows), None if family.noise in predicted else family.noise
-    known = stated, table, design, response, response.predicted_classes, noise, family.noise is None
+    known = stated, table, design, response, response.predicted_classes, noise, not family.is_scaled
+    given = response.given(rows)
+    y = family.filled_in(y, offsets, classes, **given)
     if family.noise is not None:
+        count = len(y) if factor is None else table.rows.used
         ones, outcome = (np.ones(count), y - offsets) if factor is None else factor[:, [0, -1]].T
         centre = float(ones @ outcome / count)
         unit = float(np.linalg.norm(outcome - centre * ones)) / count**0.5
         unit = unit if unit > ROUNDING * abs(centre) else 0.0
-        return Setting(*known, centre, 0.0, unit, unit, unit, kernels)
-    centres, some = (
-        family.centres(y, offsets, response.classes, **response.given(rows)),
-        rows[:: count // 1000 + 1],
+        return Setting(*known, centre, 0.0, unit, unit, unit, kernels, family.parameters)
+    centres, spread = (
+        family.centres(y, offsets, classes, **given),
+        family.spread(y, offsets, **given),
     )
-    eta = np.squeeze(
-        centres + response.offsets(some)[:, None], axis=() if family.has_classes else 1
-    )
+    parameters, some = family.settled(y, offsets, **given), slice(None, None, len(y) // 1000 + 1)
+    eta = np.squeeze(centres + offsets[some, None], axis=() if family.has_classes else 1)
     typical = {
         p.name: as_prior(p.prior).quantile(0.5) if p.prior and not p.labels else p.start
-        for p in family.parameters
+        for p in parameters
     }
-    information = family.information(eta, **typical, **response.given(some))
-    own = np.diagonal(information, axis1=1, axis2=2) if family.has_classes else information
-    apart = float(np.abs(centres - centres.mean()).max())
+    curvature = family.curvature(y[some], eta, **typical, **response.given(rows[some]))
+    own = np.diagonal(curvature, axis1=1, axis2=2) if family.has_classes else curvature
     return Setting(
         *known,
         float(centres.mean()),
-        apart,
-        1.0,
-        family.spread(y, offsets),
+        float(np.abs(centres - centres.mean()).max()),
+        spread if family.is_scaled else 1.0,
+        spread,
         float(np.mean(own)) ** -0.5,
         kernels,
+        parameters,
     )
 
 
 def parameter_setting(outcome: Setting, own: FamilyParameter, design: Design) -> Setting:
     """For a parameter's own formula. It is centred where it would lie as a constant."""
-    typical = float(as_prior(own.prior).quantile(0.5)) if own.prior else outcome.spread
+    typical = float(as_prior(own.prior).quantile(0.5)) or own.guess if own.prior else outcome.spread
     return replace(
         outcome,
         stated=replace(outcome.stated, prefix=f"{own.name}."),

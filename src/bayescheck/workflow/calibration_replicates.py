@@ -79,7 +79,7 @@ def _quantities(target: Target, values: Array, observing: Target) -> dict[str, A
     if isinstance(target, Predicting) and isinstance(observing, Predicting):
         rows = np.unique(np.linspace(0, len(target.y) - 1, MOST_LIKELIHOOD_ROWS).astype(int))
         rows = rows[~np.isnan(observing.y[rows])]
-        latent = target.latent(values, target.table.frame.iloc[rows])
+        latent = target.latent(values, observing.table.frame.iloc[rows])
         terms = target.family.log_density(observing.y[rows], latent.mean, **latent.given)
         named[LOG_LIKELIHOOD] = terms.sum(axis=1)
     return named

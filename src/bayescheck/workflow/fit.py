@@ -72,6 +72,12 @@ class Fit(StudyOutputs, Result):
         """(draws, rows) of new observations, jointly; without `noise`, of the mean function."""
         return predict.predict_draws(self, new, draws=draws, seed=seed, noise=noise)
 
+    def survival(
+        self, new: TableLike | None, times: Sequence[float], level: float | None = None
+    ) -> pd.DataFrame:
+        """The chance of lasting past each time: `mean`, `lower` and `upper`, by row and time."""
+        return predict.survival(self, new, times, level)
+
     def future_rows(self, horizon: int) -> pd.DataFrame:
         """The next values of a date or evenly spaced input, for `predict` or `predict_draws`."""
         return predict.future_rows(self.declared, horizon)

@@ -7,11 +7,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayescheck.assess import graphs
-from bayescheck.assess.common import Common, is_streamed, on_common_rows
+from bayescheck.assess.common import Common, is_streamed, on_common_rows, repeats
 from bayescheck.assess.scoring import in_order, score
 from bayescheck.assess.standing import Standing, Standings
 from bayescheck.assess.validation import Validation
@@ -232,7 +231,7 @@ def _validation(
             "pass a sample of its rows."
         )
     if by is None:
-        return Validation.of(scheme, folds, np.arange(common.rows), seed)
+        return Validation.of(scheme, folds, None, seed, repeats(targets[0]))
     holding = [target.table for target in targets if by in target.table.frame]
     first = targets[0].model
     table = holding[0] if holding else load_table(first.source(data), [by], first.table_options())
@@ -246,4 +245,4 @@ def _validation(
                 raise InputError(f"A rolling origin needs numbers or dates, but {by!r} has labels.")
         else:
             keys = keys.cat.codes
-    return Validation.of(scheme, folds, keys.to_numpy(), seed)
+    return Validation.of(scheme, folds, keys.to_numpy(), seed, repeats(targets[0]))

@@ -1,17 +1,35 @@
 """The keys of an additive model, and the formula that they give each of the family's parameters."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from math import isfinite
 from typing import Any
 
 from pydantic import Field, field_validator
 
 from bayescheck.core.family import Family
 from bayescheck.core.model import Model, as_label
-from bayescheck.data import Formula, parse_expression, parse_formula
-from bayescheck.errors import InputError, listing
-from bayescheck.families import FAMILIES, family_named
+from bayescheck.data import Design, Formula, Table, parse_formula
+from bayescheck.errors import InputError, listing, unknown
+from bayescheck.families import FAMILIES, family_named, wrapped
+from bayescheck.families.limits import LEFT, RIGHT
+from bayescheck.families.ordinal import in_order
 from bayescheck.terms.basis import Basis
 from bayescheck.terms.laplace import MAIN
+from bayescheck.terms.response import Response, row_expression
+
+# What other packages write on a formula's left side, and what stands for it here.
+ELSEWHERE = {
+    r"cbind\(|\btrials\(|\bp(rop(ortion)?)?\(": (
+        'the successes alone, with family = "binomial" and trials = "successes + failures"'
+    ),
+    r"Surv\(|\bcens(ored)?\(": (
+        'the time alone, with family = "weibull" and right_censored = "status == 0"'
+    ),
+    r"\|\s*se\(": 'the estimate alone, with se = "column"',
+    r"\|\s*weights\(|\bweighted\(": 'the outcome alone, with weights = "column"',
+    r"\btrunc(ated)?\(.*[,=]": "the outcome alone, with truncated = {lower = 0}",
+}
 
 
 class FormulaModel(Model):
@@ -22,6 +40,13 @@ class FormulaModel(Model):
     trials: str | None = None
     offset: str | None = None
     success: str | None = None
+    order: tuple[str, ...] = ()
+    link: str | None = None
+    weights: str | None = None
+    se: str | None = None
+    right_censored: str | None = None
+    left_censored: str | None = None
+    truncated: dict[str, str | float] = Field(default_factory=dict)
     terms: tuple[Basis, ...] = ()
     """Your own, which are added to the outcome's formula."""
     kernels: dict[str, Callable[..., Any]] = Field(default_factory=dict)
@@ -33,8 +58,10 @@ class FormulaModel(Model):
         super().__init__(**keywords)
         family = self.outcome_family
         family.check_keys(trials=self.trials, success=self.success, offset=self.offset)
+        if self.order and not family.is_ordered:
+            raise InputError(f"`order` is for the ordinal family, not {family.name}.")
         named = [parse_formula(text).outcome.label for text in self.formulas[1:]]
-        own = [parameter.name for parameter in family.parameters if not parameter.labels]
+        own = [p.name for p in family.parameters if not (p.labels or p.is_ordered)]
         for name in named:
             if name not in own or named.count(name) > 1:
                 has = f"has {listing(own)}" if own else "has none"
@@ -46,7 +73,30 @@ class FormulaModel(Model):
 
     @property
     def outcome_family(self) -> Family:
-        return family_named(self.family) if isinstance(self.family, str) else self.family
+        return wrapped(
+            family_named(self.family) if isinstance(self.family, str) else self.family,
+            self.link,
+            has_errors=self.se is not None,
+            truncated=self.truncated,
+            censored=dict(self._censoring),
+        )
+
+    @property
+    def _censoring(self) -> tuple[tuple[int, str], ...]:
+        sides = (LEFT, self.left_censored), (RIGHT, self.right_censored)
+        return tuple((side, text) for side, text in sides if text is not None)
+
+    def classes(self, design: Design, table: Table) -> tuple[str, ...]:
+        outcome, name = design.outcome(table.frame), design.outcome_name
+        if self.order:
+            outcome = in_order(outcome, name, self.order)
+        elif name in table.schema.columns and table.schema.columns[name].is_ordered:
+            outcome = outcome.cat.as_ordered()
+        return self.outcome_family.classes_of(outcome, name, self.success)
+
+    def response(self, name: str, classes: tuple[str, ...]) -> Response:
+        rows = self.trials, self.offset, self.se, tuple(self.truncated.items()), self._censoring
+        return Response(self.outcome_family, name, classes, *rows)
 
     @property
     def formulas(self) -> tuple[str, ...]:
@@ -66,27 +116,45 @@ class FormulaModel(Model):
         formulas = {
             f.outcome.label: parse_formula(f"{main.sides[0]} ~ {f.sides[1]}") for f in others
         }
-        taken = {*self.side_columns, *(name for term in self.terms for name in term.inputs)}
+        taken = {
+            *self.side_columns,
+            *self.record_columns,
+            *(name for term in self.terms for name in term.inputs),
+        }
         available = [column for column in columns if column not in taken]
         return {name: f.expand_dot(available) for name, f in ({MAIN: main} | formulas).items()}
 
     @property
     def side_columns(self) -> tuple[str, ...]:
-        return *self.trials_columns, *self.offset_columns
+        return *self.optional_columns, *self.offset_columns
 
     @property
-    def trials_columns(self) -> tuple[str, ...]:
-        return parse_expression(self.trials).columns if self.trials else ()
+    def optional_columns(self) -> tuple[str, ...]:
+        """Those that a prediction uses if it has them."""
+        return _columns(self.trials, self.se, *self.truncated.values())
 
     @property
     def offset_columns(self) -> tuple[str, ...]:
-        return parse_expression(self.offset).columns if self.offset else ()
+        return _columns(self.offset)
+
+    @property
+    def record_columns(self) -> tuple[str, ...]:
+        """Those that say how the training rows were recorded, and play no part in prediction."""
+        return _columns(self.weights, self.left_censored, self.right_censored)
 
     @field_validator("formula", mode="before")
     @classmethod
     def _check_formulas(cls, stated: Any) -> object:
         texts = stated if isinstance(stated, list | tuple) and stated else [stated]
         for text in texts:
+            left = re.sub("`.*?`", "", str(text)).partition("~")[0]
+            if re.search(r"\bns\(", re.sub("`.*?`", "", str(text))):
+                raise InputError(
+                    "For ns(x, df), write cr(x, df=4), or s(x) to learn the smoothness."
+                )
+            for pattern, ours in ELSEWHERE.items():
+                if re.search(pattern, left):
+                    raise InputError(f"In place of {left.strip()!r}, write {ours}.")
             parse_formula(text)
         return tuple(texts) if len(texts) > 1 else texts[0]
 
@@ -113,7 +181,25 @@ class FormulaModel(Model):
             )
         return terms
 
+    @field_validator("order", mode="before")
+    @classmethod
+    def _read_order(cls, stated: object) -> object:
+        return tuple(map(as_label, stated)) if isinstance(stated, list | tuple | range) else stated
+
+    @field_validator("truncated")
+    @classmethod
+    def _check_limits(cls, stated: Mapping[str, str | float]) -> object:
+        for end in set(stated).difference(("lower", "upper")):
+            raise unknown("limit", end, ("lower", "upper"), {"lb": "lower", "ub": "upper"})
+        return {end: at for end, at in stated.items() if isinstance(at, str) or isfinite(at)}
+
     @field_validator("trials", "success", mode="before")
     @classmethod
     def _read_label(cls, stated: object) -> object:
         return as_label(stated) if isinstance(stated, int | float) else stated
+
+
+def _columns(*texts: object) -> tuple[str, ...]:
+    return tuple(
+        name for text in texts if isinstance(text, str) for name in row_expression(text).columns
+    )

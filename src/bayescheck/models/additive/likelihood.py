@@ -1,15 +1,19 @@
 """The maximum of a regression's likelihood, with every prior ignored."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg, optimize
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.family import IDENTITY, LOG, LOGIT
 from bayescheck.errors import Unavailable
 from bayescheck.terms.additive import Additive
 from bayescheck.terms.laplace import Expansion, Likelihood, NormalPrior
 
 # Where a shape parameter runs off to its limit, a normal or a Poisson, it is stopped here.
 LOG_SHAPE_BOUNDS = (np.log(1e-3), np.log(1e7))
+BY_SUPPORT = {(0, 1): LOGIT, (0, np.inf): LOG}
 # Residuals this small beside the outcome are rounding.
 PERFECT_FIT = 1e-13
 UNBOUNDED = "the model fits its rows exactly, so the likelihood has no maximum"
@@ -17,15 +21,19 @@ UNBOUNDED = "the model fits its rows exactly, so the likelihood has no maximum"
 
 def maximum_likelihood(model: Additive) -> tuple[float, int]:
     """The log likelihood there, and the number of parameters that the rows determine."""
-    if not model.is_linear or model.has_learned_scale:
+    if not model.has_only_coefficients or model.has_learned_scale:
         raise Unavailable("a learned scale leaves no fixed number of parameters")
     data, family, scalars = model.likelihood, model.family, model.scalars.resting.copy()
-    lengths = np.linalg.norm(data.design, axis=0)
-    columns = data.design[:, lengths > 0] / lengths[lengths > 0]
-    data = data.of_design(linalg.orth(columns) if columns.size else columns)
+    designs = {name: (_orthonormal(design),) for name, (design,) in data.designs.items()}
+    # A parameter's own formula starts from its prior's centre.
+    others = [
+        designs[name][0].T @ (data.designs[name][0] @ linear.stand_in[0])
+        for name, linear in list(zip(designs, model.linears, strict=True))[1:]
+    ]
+    data = replace(data, designs=designs, _gram=[])
     weights = np.zeros(data.design.shape[1] * data.width)
-    count = len(weights) + len(model.scalars)
-    if model.noise is not None:
+    count = len(weights) + sum(map(len, others)) + len(model.scalars)
+    if model.noise is not None and model.is_linear:
         weights, noise = _least_loss(data, model.count)
         if model.noise in model.scalars.moving:
             if noise <= PERFECT_FIT * np.abs(data.y).max():
@@ -35,10 +43,16 @@ def maximum_likelihood(model: Additive) -> tuple[float, int]:
             return data.log_likelihood(weights, model.given(scalars)), count
     elif not family.has_classes:
         weights = data.design.T @ (family.linearised(data.y, **data.given) - data.offset)
-    return _climb(model, data, weights, scalars), count
+    return _climb(model, data, np.concatenate([weights, *others]), scalars), count
 
 
-def _least_loss(data: Likelihood, rows: int) -> tuple[Array, float]:
+def _orthonormal(design: Array) -> Array:
+    lengths = np.linalg.norm(design, axis=0)
+    columns = design[:, lengths > 0] / lengths[lengths > 0]
+    return linalg.orth(columns) if columns.size else columns
+
+
+def _least_loss(data: Likelihood, rows: float) -> tuple[Array, float]:
     """Least squares, or for Laplace noise least absolute errors, and the noise that they imply."""
     design, outcome = data.design, data.y - data.offset
     rooted = np.sqrt(data.repeats)
@@ -66,8 +80,10 @@ def _climb(model: Additive, data: Likelihood, weights: Array, scalars: Array) ->
     """Fisher scoring for the weights, inside a search over the family's own parameters."""
     moving, size = model.scalars.moving, len(weights)
     flat, near = NormalPrior(weights, np.zeros((size, size))), None
-    links = [own.link for own in model.family.parameters for _ in own.labels or [own]]
-    links = [links[at - model.placed[1].scalars[model.constants[0].stack].start] for at in moving]
+    owners = {own.name: own for own in model.family.parameters}
+    # A scalar that is not itself a parameter is a gap between cutpoints.
+    owned = [owners.get(scalar.name.partition("[")[0]) for scalar in model.scalars.free]
+    links = [LOG if own is None else BY_SUPPORT.get(own.support, IDENTITY) for own in owned]
 
     def profile(linked: Array) -> float:
         nonlocal near
@@ -85,20 +101,20 @@ def _climb(model: Additive, data: Likelihood, weights: Array, scalars: Array) ->
     if not len(start):
         return profile(start)
     bounds = [
-        (own - 20, own + 5) if at == model.noise else LOG_SHAPE_BOUNDS
-        for at, own in zip(moving, start, strict=True)
+        (-np.inf, np.inf)
+        if link == IDENTITY
+        else (value - 20, value + 5)
+        if at == model.noise or (own and own.is_scale)
+        else (LOG_SHAPE_BOUNDS[0], max(LOG_SHAPE_BOUNDS[1], value + 5))
+        for at, own, link, value in zip(moving, owned, links, start, strict=True)
     ]
+    simplex = np.vstack([start, start - 0.5 * np.eye(len(start))])
+    options = {"initial_simplex": simplex, "xatol": 1e-2, "fatol": 1e-6, "adaptive": len(start) > 2}
     best = optimize.minimize(
-        lambda logs: -profile(logs),
-        start,
-        method="Nelder-Mead",
-        bounds=bounds,
-        options={
-            "initial_simplex": np.vstack([start, start - 0.5 * np.eye(len(start))]),
-            "xatol": 1e-2,
-            "fatol": 1e-6,
-        },
+        lambda logs: -profile(logs), start, method="Nelder-Mead", bounds=bounds, options=options
     )
+    if not best.success:
+        raise Unavailable("the search for the likelihood's maximum did not converge")
     if any(at < low + 0.1 for at, (low, _) in zip(best.x, bounds, strict=True)):
         raise Unavailable("the likelihood keeps rising towards an edge, so it has no maximum")
     return -float(best.fun)

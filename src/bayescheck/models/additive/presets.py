@@ -9,6 +9,7 @@ from pydantic import PositiveFloat
 from bayescheck.core.arrays import Array, Json
 from bayescheck.core.priors import FIXED, Parameter, make_prior
 from bayescheck.data import Design, Table, TableLike, load_table, stream_regression
+from bayescheck.data.table import without_weightless
 from bayescheck.errors import InputError, unknown
 from bayescheck.models.additive.declaration import FormulaModel
 from bayescheck.models.additive.lone_process import require_a_function, target_for
@@ -21,14 +22,28 @@ from bayescheck.terms.basis import Bases
 from bayescheck.terms.centring import Centres, centre_columns
 from bayescheck.terms.coefficients import WIDTH, Penalty, conjugate_noise, settle_linear
 from bayescheck.terms.constant import Constant, Level
+from bayescheck.terms.cutpoints import (
+    Cutpoints,
+    StatedCutpoints,
+    UnderCutpoints,
+    settle_cutpoints,
+    stated_for_cutpoints,
+)
 from bayescheck.terms.gp.defaults import settle_curves, settle_process
 from bayescheck.terms.gp.kernel_text import parse_kernel
 from bayescheck.terms.gp.term import GaussianProcess
 from bayescheck.terms.groups import Groups
 from bayescheck.terms.laplace import MAIN
 from bayescheck.terms.linear import Linear
-from bayescheck.terms.response import Response
-from bayescheck.terms.setting import Restoring, Setting, Stated, outcome_setting, parameter_setting
+from bayescheck.terms.response import frequencies
+from bayescheck.terms.setting import (
+    Restoring,
+    Setting,
+    Stated,
+    as_written_out,
+    outcome_setting,
+    parameter_setting,
+)
 from bayescheck.terms.smooth.term import Smooths
 
 # How each call in a formula is settled, and each kind of term restored.
@@ -37,6 +52,7 @@ KINDS: dict[str, Any] = {
     kind.name: kind
     for kind in (Linear, Level, Bases, Smooths, GaussianProcess, Autoregressions, Groups)
 }
+KINDS |= {kind.name: kind for kind in (Constant, Cutpoints, StatedCutpoints, UnderCutpoints)}
 
 
 class AdditiveModel(FormulaModel):
@@ -56,25 +72,32 @@ class AdditiveModel(FormulaModel):
 
     def bind(self, data: TableLike | None = None) -> AdditiveTarget:
         table, designs, factor = self._read(data)
-        design, family = designs[MAIN], self.outcome_family
-        outcome = design.outcome(table.frame)
-        classes = family.classes_of(outcome, design.outcome_name, self.success)
-        response = Response(family, design.outcome_name, classes, self.trials, self.offset)
-        y, stated = response.encode(outcome, table.frame), Stated.of(self.priors)
+        design, rows = designs[MAIN], table.frame
+        response = self.response(design.outcome_name, self.classes(design, table))
+        y, stated = response.encode(design.outcome(rows), rows), Stated.of(self.priors)
+        family, weights = response.family, frequencies(self.weights, rows)
+        if family.is_ordered:
+            stated = stated_for_cutpoints(stated, design.has_intercept)
+        whole, copies = as_written_out(table, weights)
         main = outcome_setting(
-            stated, table, design, response, y, factor, designs.keys(), self.kernels
+            stated, whole, design, response, y[copies], factor, designs.keys(), self.kernels
         )
         main, terms = self._terms(main, self.shrinkage, factor)
-        predictors = {MAIN: terms}
-        for own in (parameter for parameter in family.parameters if parameter.name in designs):
-            predictors[own.name] = self._terms(
-                parameter_setting(main, own, designs[own.name]), Penalty()
-            )[1]
-        constants = tuple(
-            self._constant(own, main) for own in family.parameters if own.name not in designs
-        )
+        predictors, constants = {MAIN: terms}, []
+        for own in main.parameters:
+            if own.name in designs:
+                setting = parameter_setting(main, own, designs[own.name])
+                predictors[own.name] = self._terms(setting, Penalty())[1]
+            elif own.is_ordered:
+                start = family.cutpoints(y[copies], len(response.classes))
+                linear, cutpoints = settle_cutpoints(terms[0], main, start)
+                predictors[MAIN], constants = (linear, *terms[1:]), [*constants, cutpoints]
+            else:
+                constants.append(self._constant(own, main))
         stated.require_known()
-        model = Additive(response, predictors, constants, table.frame, y, table.rows.used, factor)
+        model = Additive(response, predictors, tuple(constants), rows, y, table.rows.used, factor)
+        if weights is not None:
+            model = model.weighted(weights).at_rows(slice(None))
         names = [variable.name for variable in model.layout.variables]
         if repeated := [name for name in names if names.count(name) > 1 or name == "y"]:
             raise InputError(f"Two parts of the model are named {repeated[0]!r}. Rename your term.")
@@ -88,7 +111,9 @@ class AdditiveModel(FormulaModel):
         options = self.table_options(
             *(name for f in formulas.values() for name in f.categorical_columns)
         )
-        has_more = self.offset or main.groups or main.calls or own or len(formulas) > 1
+        has_more = (
+            self.offset or self.weights or main.groups or main.calls or own or len(formulas) > 1
+        )
         if source.is_large and self.outcome_family.is_gaussian and not has_more and self.streams:
             streamed = stream_regression(source, main, options)
             return streamed.table, {MAIN: streamed.design}, streamed.factor
@@ -98,11 +123,15 @@ class AdditiveModel(FormulaModel):
             *(name for f in formulas.values() for name in f.columns(source.columns)),
             *own,
             *self.side_columns,
+            *self.record_columns,
         ]
         table = load_table(source, tuple(dict.fromkeys(columns)), options)
+        if (weights := frequencies(self.weights, table.frame)) is not None:
+            table = without_weightless(table, weights, options)
+        whole = as_written_out(table, frequencies(self.weights, table.frame))[0]
         return (
             table,
-            {name: Design.fit(f, table, self.categories) for name, f in formulas.items()},
+            {name: Design.fit(f, whole, self.categories) for name, f in formulas.items()},
             None,
         )
 
@@ -150,13 +179,7 @@ class AdditiveModel(FormulaModel):
         designs = {
             name: Design.from_json(own["design"]) for name, own in state["predictors"].items()
         }
-        response = Response(
-            self.outcome_family,
-            designs[MAIN].outcome_name,
-            tuple(state["classes"]),
-            self.trials,
-            self.offset,
-        )
+        response = self.response(designs[MAIN].outcome_name, tuple(state["classes"]))
 
         def term(name: str, own: Json) -> Term:
             classes = response.predicted_classes if name == MAIN else ()
@@ -170,13 +193,15 @@ class AdditiveModel(FormulaModel):
                 name: tuple(term(name, own) for own in stored["terms"])
                 for name, stored in state["predictors"].items()
             },
-            tuple(map(Constant.restore, state["constants"])),
+            tuple(KINDS[own.get("kind", Constant.name)].restore(own) for own in state["constants"]),
             rows,
             response.encode(designs[MAIN].outcome(rows), rows),
             table.rows.used,
             None if state["factor"] is None else np.array(state["factor"], dtype=float),
             tuple(map(Mode.from_json, state["modes"])),
         )
+        if self.weights:
+            model = model.weighted(frequencies(self.weights, rows))
         return target_for(self, table, designs, model)
 
 

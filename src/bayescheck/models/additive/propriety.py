@@ -32,7 +32,7 @@ def require_proper(model: Additive) -> None:
                 f"With flat priors the posterior is improper: the table cannot tell apart the "
                 f"effects of {listing(names[tangled])}. Remove a term, or use proper priors."
             )
-        if model.response.family.noise is None:
+        if model.family.recessions(model.likelihood.y, **model.likelihood.given) is not None:
             signed = [linear.columns[column].name == "HalfFlat" for column in linear.free[flat]]
             if len(unbounded := _separating(model, columns, np.array(signed))):
                 raise InputError(
@@ -82,7 +82,9 @@ def _separating(model: Additive, columns: Array, positive: Array) -> Array:
 def _require_bounded_scales(model: Additive, flat: int) -> None:
     """Under a flat prior, a scale that governs n things has a posterior tail of scale^-n."""
     linear = model.linear
-    governed = {model.family.noise: model.count - flat, "scale": int(linear.is_shrunk.sum())}
+    family = model.family
+    scales = [own.name for own in family.parameters if own.is_scale or own.name == family.noise]
+    governed = dict.fromkeys(scales, model.count - flat) | {"scale": int(linear.is_shrunk.sum())}
     for factor in model.factors:
         governed |= {
             sd.name: len(factor.group.levels) - linear.columns[0].is_flat for sd in factor.sds

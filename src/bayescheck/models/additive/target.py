@@ -1,6 +1,6 @@
 """An additive model bound to its table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -12,6 +12,7 @@ from bayescheck.core.arrays import Array, Json
 from bayescheck.core.blueprint import Blueprint, JointMode, MarginalMode
 from bayescheck.core.capabilities import Gap, Simulation, with_outcomes
 from bayescheck.core.family import Family
+from bayescheck.core.frequencies import are_whole, written_out
 from bayescheck.core.layout import Layout
 from bayescheck.core.model import DeclaredTarget
 from bayescheck.core.posterior import ExactPosterior
@@ -21,6 +22,7 @@ from bayescheck.core.verdict import Verdict, worst
 from bayescheck.data import Design, Table
 from bayescheck.data.algebra import Inverse, column_degrees, columns_in, inverse
 from bayescheck.data.evaluation import evaluate
+from bayescheck.errors import InputError
 from bayescheck.exact.additive import exact_posterior
 from bayescheck.models.additive.densities import fast_blueprint, plain_blueprint
 from bayescheck.models.additive.gaps import Gaps
@@ -31,13 +33,17 @@ from bayescheck.models.additive.propriety import require_proper
 from bayescheck.terms.additive import Additive, Placed
 from bayescheck.terms.base import Partial
 from bayescheck.terms.laplace import MAIN
+from bayescheck.terms.linear import Linear
 from bayescheck.terms.pymc_model import free_variables, pymc_model
+from bayescheck.terms.response import SIMULATED
 from bayescheck.terms.search import row_scores
 
 if TYPE_CHECKING:
     import pymc as pm
 
     from bayescheck.models.additive.presets import AdditiveModel
+
+MOST_SIMULATED_ROWS, MOST_REDRAWS = 1_000_000, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +70,14 @@ class AdditiveTarget(DeclaredTarget):
         return self.additive.response.classes
 
     @property
+    def frequencies(self) -> Array | None:
+        return self.additive.frequencies
+
+    @property
+    def keywords(self) -> dict[str, Array]:
+        return self.additive.response.given(self.table.frame)
+
+    @property
     def layout(self) -> Layout:
         return self.additive.layout
 
@@ -82,9 +96,9 @@ class AdditiveTarget(DeclaredTarget):
 
     @cached_property
     def optional_inputs(self) -> tuple[str, ...]:
-        """The columns that only count the trials."""
+        """The columns that only give the trials, the standard errors or the limits."""
         needed = {*self._predictor_inputs, *self.model.offset_columns}
-        return tuple(column for column in self.model.trials_columns if column not in needed)
+        return tuple(column for column in self.model.optional_columns if column not in needed)
 
     @cached_property
     def description(self) -> Description:
@@ -112,6 +126,7 @@ class AdditiveTarget(DeclaredTarget):
             rows=self.table.rows,
             notes=(
                 *family.notes(self.outcome_name, self.classes),
+                *self._row_notes,
                 *dict.fromkeys(note for term in terms for note in term.notes),
             ),
             default_priors=frozenset(defaults),
@@ -120,6 +135,18 @@ class AdditiveTarget(DeclaredTarget):
             | {p.prefix + key: fact for p in model.placed for key, fact in p.term.facts.items()},
             baselines={k: at for own in model.linears for k, at in own.coding.baselines.items()},
         )
+
+    @property
+    def _row_notes(self) -> Iterator[str]:
+        model, declared = self.additive, self.model
+        if declared.link:
+            yield f"The link is {declared.link}."
+        if declared.weights:
+            yield f"Each row counts {declared.weights} times, which makes {model.count:,.10g}."
+        for side, text in model.response.censoring:
+            count = model.repeats @ (self.keywords["censored"] == side)
+            beyond = "least" if side > 0 else "most"
+            yield f"Where {text} ({count:,.10g} rows), the outcome is at {beyond} its value."
 
     @property
     def _graph(self) -> tuple[Node, ...]:
@@ -215,9 +242,19 @@ class AdditiveTarget(DeclaredTarget):
         return score / np.maximum(information, 1e-150)
 
     def without_own_effects(self, values: Array, positions: Array) -> Latent:
-        return self.additive.latent(
-            *self.additive.unreport(values), self.table.frame.iloc[positions], apart=True
+        model, rows = self.additive, self.table.frame.iloc[positions]
+        apart = model.latent(*model.unreport(values), rows, apart=True)
+        if apart.variance is None or (is_single := model.repeats[positions] <= 1).all():
+            return apart
+        # A row's other copies inform its own effects.
+        whole, is_single = (
+            self.latent(values, rows),
+            is_single.reshape(-1, *[1] * (apart.mean.ndim - 2)),
         )
+        variance = np.where(
+            is_single, apart.variance, 0 if whole.variance is None else whole.variance
+        )
+        return replace(apart, mean=np.where(is_single, apart.mean, whole.mean), variance=variance)
 
     def gaps(self) -> tuple[Gap, ...]:
         return self._gaps.all()
@@ -230,15 +267,18 @@ class AdditiveTarget(DeclaredTarget):
         return Gaps(self.additive, self.designs[MAIN])
 
     def centre(self, values: Array) -> Array:
-        return self._with_coefficients(values, self.additive.linear.centres.from_raw)
+        return self._with_coefficients(values, "from_raw")
 
     def uncentre(self, values: Array) -> Array:
-        return self._with_coefficients(values, self.additive.linear.centres.to_raw)
+        return self._with_coefficients(values, "to_raw")
 
-    def _with_coefficients(self, values: Array, matrix: Array) -> Array:
-        linear, values = self.additive.linear, values.copy()
-        part, shift = linear.by_class(matrix, np.sort(linear.free), np.sort(linear.free))
-        values[:, : linear.size] = values[:, : linear.size] @ part.T + shift
+    def _with_coefficients(self, values: Array, direction: str) -> Array:
+        model, values = self.additive, values.copy()
+        for at, placed in enumerate(model.placed):
+            if isinstance(linear := placed.term, Linear):
+                named = model.named(values, at)
+                for name, moved in linear.mapped(named, getattr(linear.centres, direction)).items():
+                    named[name][:] = moved
         return values
 
     def outcome_inverse(self) -> Inverse | None:
@@ -265,19 +305,49 @@ class AdditiveTarget(DeclaredTarget):
         ]
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
-        scalars = self.additive.scalars.draw(count, rng)
+        scalars = self.additive.prior_scalars(count, rng)
         return self.additive.report(scalars, self.additive.prior_weights(scalars, rng), rng)
 
+    def require_simulable(self) -> None:
+        weights = self.frequencies
+        if weights is not None and (not are_whole(weights) or weights.sum() > MOST_SIMULATED_ROWS):
+            raise InputError(
+                "A table is simulated with each row written out as many times as its weight, so "
+                f"the weights must be whole numbers that sum to {MOST_SIMULATED_ROWS:,} or less."
+            )
+
     def simulate(self, rng: np.random.Generator) -> Simulation:
-        model, scalars = self.additive, self.additive.scalars.draw(1, rng)
+        """A link such as the identity for counts rules out part of the prior, which is redrawn."""
+        for _ in range(MOST_REDRAWS):
+            source, values = self._written_out._drawn(rng)
+            latent = source.latent(values, source.table.frame)
+            if self.family.allows(latent.mean):
+                break
+        return with_outcomes(source, values, rng, source._recorded)
+
+    def _drawn(self, rng: np.random.Generator) -> tuple[Self, Array]:
+        model, scalars = self.additive, self.additive.prior_scalars(1, rng)
         model = model.with_terms(
             lambda term: term.for_prior(model.scales(model.place_of(term), scalars), model.rows)
         )
-        return with_outcomes(
-            replace(self, additive=model),
-            model.report(scalars, model.prior_weights(scalars, rng)),
-            rng,
-        )
+        values = model.report(scalars, model.prior_weights(scalars, rng))
+        return replace(self, additive=model), values
+
+    def _recorded(self, full: Array) -> Self:
+        y, changed = self.family.recorded(full, self.y, **self.keywords)
+        rows = self.table.frame.assign(**{SIMULATED + key: at for key, at in changed.items()})
+        table, model = replace(self.table, frame=rows), replace(self.additive, rows=rows)
+        return replace(self, table=table, additive=model).refit(y=y)
+
+    @cached_property
+    def _written_out(self) -> Self:
+        """With a row for each copy, since each has an outcome of its own."""
+        if (weights := self.frequencies) is None:
+            return self
+        table = self.table_at(chosen := written_out(weights, MOST_SIMULATED_ROWS))
+        table = replace(table, frame=table.frame.reset_index(drop=True))
+        model = replace(self.additive, rows=table.frame, y=self.y[chosen]).weighted(None)
+        return replace(self, table=table, additive=model).refit()
 
     def log_priors(self, values: Array) -> dict[str, Array]:
         model, (scalars, weights) = self.additive, self.additive.unreport(values)
@@ -294,6 +364,10 @@ class AdditiveTarget(DeclaredTarget):
         return replace(
             self, table=self.table_at(chosen), additive=self.additive.at_rows(chosen, y).adapted()
         )
+
+    def reweighted(self, frequencies: Array) -> Self:
+        model = self.additive.weighted(None if self.frequencies is None else frequencies)
+        return replace(self, additive=model).refit(np.flatnonzero(frequencies))
 
     def state(self) -> Json:
         model = self.additive

@@ -58,6 +58,8 @@ class Process:
         return (
             is_plain
             and len(model.predictors) == 1
+            and model.frequencies is None
+            and not model.family.predicts_classes
             and all(p.term in (linear, self.term) for p in model.placed if p.term.size)
         )
 
