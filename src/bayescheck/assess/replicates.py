@@ -22,7 +22,7 @@ class Replicates:
 
 
 def some_rows(target: DeclaredTarget, most: int, rng: np.random.Generator) -> Array:
-    """Of those that have an outcome. With weights, they are sampled as they would be written out."""
+    """Of those that have an outcome. With weights, they are sampled as if written out."""
     count = len(target.table.frame)
     if (weights := target.frequencies) is not None:
         size = int(np.clip(round(weights.sum()), 1, most))
