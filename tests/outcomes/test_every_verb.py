@@ -81,7 +81,7 @@ def test_the_highest_likelihood_is_that_of_scipys_densities(name):
         return -ORACLES[name](TABLE, at[0] + at[1] * TABLE["x"], at[2]).sum()
 
     limits = [(-3, 3), (-3, 3), (0.01, 0.99 if "poisson" in name else 5)]
-    best = optimize.minimize(loss, [0.5, 0.5, 0.5], bounds=limits)
+    best = optimize.minimize(loss, [0.5, 0.5, 0.5], bounds=limits, method="Nelder-Mead")
     assert declared(name).bind(TABLE).maximum_likelihood() == (
         pytest.approx(-best.fun, abs=1e-3),
         3,

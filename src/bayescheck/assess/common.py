@@ -114,10 +114,10 @@ def _require_same_outcome(
         raise InputError(
             f"{first} and {second} weigh the rows differently. Give them one `weights`."
         )
-    sides = (
+    sides, others = (
         t.keywords.get("censored", 0 * t.y)[at] for t, at in zip((one, other), own, strict=True)
     )
-    if not np.array_equal(*sides):
+    if not np.array_equal(sides, others):
         raise InputError(
             f"{first} and {second} censor different rows, and a censored row's probability cannot "
             "be compared with a density. Give them the same censoring."

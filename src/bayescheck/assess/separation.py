@@ -38,7 +38,7 @@ def has_no_limit(
         far = start + (basis @ weights).reshape(eta.shape)
         score = target.family.score(target.y, far, **given)
         drop = height - counts @ target.family.log_density(target.y, far, **given)
-        return drop, -(score.T * counts).T.ravel() @ basis
+        return float(drop), -(score.T * counts).T.ravel() @ basis
 
     with np.errstate(all="ignore"):
         height = counts @ target.family.log_density(target.y, eta, **given)

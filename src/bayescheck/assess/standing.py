@@ -51,7 +51,8 @@ class Scores:
             return np.nan
         counts = np.ones(len(self.pointwise)) if self.counts is None else self.counts
         if self.unit is None:
-            variance = counts @ (self.pointwise - self.total / self.rows) ** 2 / (self.units - 1)
+            squares = (self.pointwise - self.total / self.rows) ** 2
+            variance = float(counts @ squares) / (self.units - 1)
         else:
             variance = np.bincount(self.unit, counts * self.pointwise).var(ddof=1)
         return float(self.rows / counts.sum() * np.sqrt(variance * self.units))

@@ -145,3 +145,4 @@ LOGIT: Link = _Logit("logit")
 PROBIT: Link = _Probit("probit")
 CLOGLOG: Link = _ComplementaryLogLog("cloglog")
 SOFTMAX: Link = _Softmax("softmax")
+BY_SUPPORT = {(0.0, 1.0): LOGIT, (0.0, np.inf): LOG}

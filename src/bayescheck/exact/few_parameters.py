@@ -25,22 +25,25 @@ SUBSETS_TRIED, SUBSETS_CLIMBED = 100, 8
 
 def joint_posterior(model: Additive) -> ExactPosterior:
     joint, free, family = _Joint(model), model.searched.free, model.family
-    constants = {scalar.name for constant in model.constants for scalar in constant.parameters}
+    links = model.constant_links
     # Normal components could not carry how η varies with another class's, or with a parameter.
     is_plain = model.is_linear and not family.predicts_classes
     matrix, shift = model.reported_map
+
+    def linked(points: Array) -> Array:
+        weights, scalars = joint.values(points)
+        return np.column_stack(
+            [weights, *(own.forward(scalars[:, at]) for at, own in links.items())]
+        )
+
     described = JointModel(
-        weights=lambda points: joint.values(points)[0],
+        linked=linked,
         report=lambda points: model.report(*joint.values(points)[::-1]),
         log_density=joint.log_density,
         is_proper=all(placed.term.is_proper for placed in model.placed),
         size=len(joint.weights),
         reported=(matrix.toarray(), shift) if is_plain else None,
-        auxiliary={
-            scalar.name: (at, scalar)
-            for at, scalar in enumerate(free, len(joint.weights))
-            if scalar.name in constants
-        },
+        auxiliary={model.scalars.parameters[at].name: link for at, link in links.items()},
         latent=joint.latent,
         rows=model.rows_in_memory,
         log_likelihoods=joint.log_likelihoods,

@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import special, stats
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.links import Link
 from bayescheck.core.posterior import ExactPosterior
 from bayescheck.core.predictive import Latent, normal_rule
-from bayescheck.core.priors import Parameter
 from bayescheck.exact.leave_one_out import reweighted
 from bayescheck.exact.marginal import Marginal, marginal, sample, transport
 from bayescheck.exact.mixtures import fit_normals
@@ -39,8 +39,8 @@ class Components:
 class JointModel:
     """Coordinates are the weights and then the scalars, each unconstrained."""
 
-    weights: Function
-    """From coordinates."""
+    linked: Function
+    """From coordinates to the weights, and then the auxiliary scalars on their links' scales."""
     report: Function
     """From coordinates to the layout."""
     log_density: Function
@@ -50,8 +50,8 @@ class JointModel:
     reported: tuple[Any, Array] | None
     """The matrix and shift that give the layout's first columns from the weights, where normal
     weights make η normal, and nothing else depends on them."""
-    auxiliary: Mapping[str, tuple[int, Parameter]]
-    """The scalars that prediction needs, each with its coordinate."""
+    auxiliary: Mapping[str, Link]
+    """The scalars that prediction needs, each with a link that leaves it unbounded."""
     latent: Callable[[Components, pd.DataFrame], Latent]
     rows: int
     log_likelihoods: Callable[[Array, Array], Array]
@@ -113,22 +113,17 @@ class JointQuadrature(ExactPosterior):
             ),
         )
 
-    def _for_prediction(self, points: Array) -> Array:
-        """The weights, then the auxiliary parameters' coordinates."""
-        places = [place for place, _ in self._model.auxiliary.values()]
-        return np.column_stack([self._model.weights(points), points[:, places]])
-
     @cached_property
     def _components(self) -> Components:
         """A few normals where they fit. Otherwise, many evenly spread points."""
-        nodes, weights = self._for_prediction(self.grid.points), self.grid.weights
+        nodes, weights = self._model.linked(self.grid.points), self.grid.weights
         is_light = bool(np.isfinite(self._moments[1][: self._size]).all())
         if is_light and self._model.reported:
             mixture = fit_normals(nodes, weights)
             if self._fits(*self._model.reported, *mixture):
                 return self._with_auxiliary(*_fix_auxiliary(*mixture, self._size))
         cube = stats.qmc.Sobol(len(self.grid.axes), scramble=False).random(CLOUD_POINTS)
-        cloud = self._for_prediction(transport(self.grid, cube + 0.5 / CLOUD_POINTS))
+        cloud = self._model.linked(transport(self.grid, cube + 0.5 / CLOUD_POINTS))
         if is_light:
             cloud[:, : self._size] = _matched(
                 cloud[:, : self._size], nodes[:, : self._size], weights
@@ -149,7 +144,7 @@ class JointQuadrature(ExactPosterior):
         self, shares: Array | None, means: Array, covariances: Array | None
     ) -> Components:
         pairs = zip(self._model.auxiliary.items(), means[:, self._size :].T, strict=True)
-        auxiliary = {name: scalar.constrain(free) for (name, (_, scalar)), free in pairs}
+        auxiliary = {name: link.inverse(linked) for (name, link), linked in pairs}
         if self._model.noise:
             noise, at = self._model.noise
             if np.isfinite(exact := np.hypot(*(moment[at] for moment in self._moments))):

@@ -68,7 +68,7 @@ class Successes(Count):
 
     link = mean_link = LOGIT
     has_trials = is_chance = True
-    wider = "add a missing predictor, or a group term with a level for each row"
+    wider: str | None = "add a missing predictor, or a group term with a level for each row"
 
     def check_keys(self, *, trials: object, **keys: object) -> None:
         if self.has_trials and trials is None:

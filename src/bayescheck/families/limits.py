@@ -189,8 +189,10 @@ class Truncated(Wrapper, Numeric):
 
     @np.errstate(all="ignore")
     def log_tail(self, xp: Any, y: Tensor, eta: Tensor, above: bool, **given: Any) -> Tensor:
-        ends = (y + self.is_discrete, given.get("upper")) if above else (given.get("lower"), y)
-        return xp.minimum(self._between(xp, *ends, eta, given) - self._log_mass(xp, eta, given), 0)
+        low, high = (y + self.is_discrete, given.get("upper")) if above else (given.get("lower"), y)
+        return xp.minimum(
+            self._between(xp, low, high, eta, given) - self._log_mass(xp, eta, given), 0
+        )
 
     def cdf(self, y: Array, eta: Array, **given: Any) -> Array:
         inside = np.exp(self.log_tail(np, y, eta, False, **given))
@@ -226,7 +228,7 @@ class Truncated(Wrapper, Numeric):
         if self.is_discrete and np.where(np.isfinite(high), high, low).max() <= MOST_SUMMED:
             return self._summed_moments(eta, given)
         nodes, weights = normal_rule(MOMENT_NODES)
-        points = np.array([self._inverse(*special.ndtr([z, -z]), eta, given) for z in nodes])
+        points = np.array([self.quantile(level, eta, **given) for level in special.ndtr(nodes)])
         mean = np.tensordot(weights, points, 1)
         return mean, np.tensordot(weights, (points - mean) ** 2, 1)
 

@@ -34,7 +34,7 @@ class Linked(Restated):
     def inner(self, xp: Any, eta: Tensor, given: dict[str, Any]) -> tuple[Tensor, dict[str, Any]]:
         own = self.base.link.of(self.link, eta, xp)
         if xp is np and self.base.link != IDENTITY:
-            own = np.where(np.isnan(own), np.copysign(EDGE, eta), own).clip(-EDGE, EDGE)
+            own = np.clip(np.where(np.isnan(own), np.copysign(EDGE, eta), own), -EDGE, EDGE)
         return own, given
 
     @np.errstate(all="ignore")

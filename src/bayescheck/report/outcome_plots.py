@@ -50,7 +50,7 @@ def survival_curves(result: Result) -> Figure:
     few = [name for name in target.inputs if 1 < frame[name].nunique() <= MOST_PANELS]
     by = frame[few[0]] if few else pd.Series(0, frame.index)
     levels = by.iloc[sampled].drop_duplicates().sort_values()
-    keys = [Key("Kaplan-Meier", INK, "line"), Key("model", MODEL, "line")]
+    keys = [Key("Kaplan-Meier", INK, "solid"), Key("model", MODEL, "solid")]
     with sheet(len(levels), 2, [*keys, Key("its 95% interval", MODEL_PALER, "area")]) as drawn:
         for axes, level in zip(drawn.axes, levels, strict=False):
             inside = (by == level).to_numpy()
@@ -97,8 +97,8 @@ def rootogram(target: Predicting, replicates: Replicates) -> Figure:
     )
     expected = np.sqrt(np.mean(simulated, axis=0))
     lower, upper = expected - np.sqrt(np.quantile(simulated, [0.95, 0.05], axis=0))
-    keys = [Key("data", MODEL_PALE, "area"), Key("expected", MODEL, "line")]
-    with sheet(1, 1, [*keys, Key("where 90% of bars end", INK, "line")]) as drawn:
+    keys = [Key("data", MODEL_PALE, "area"), Key("expected", MODEL, "solid")]
+    with sheet(1, 1, [*keys, Key("where 90% of bars end", INK, "solid")]) as drawn:
         [axes] = drawn.axes
         axes.bar(counts, -np.sqrt(found), 0.8, expected, color=MODEL_PALE)
         axes.plot(counts, expected, "o-", color=MODEL, ms=3.5, lw=1.2)

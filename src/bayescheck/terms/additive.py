@@ -14,6 +14,7 @@ from bayescheck.core.arrays import Array, Json
 from bayescheck.core.family import Family
 from bayescheck.core.gaussian import GaussianBlock, as_dense
 from bayescheck.core.layout import Layout, Variable
+from bayescheck.core.links import BY_SUPPORT, IDENTITY, Link
 from bayescheck.core.predictive import Latent
 from bayescheck.core.priors import Parameter
 from bayescheck.data import triangular_factor
@@ -76,8 +77,8 @@ class Additive:
     constants: tuple[Constant, ...]
     rows: pd.DataFrame
     y: Array
-    count: float
-    """Of the rows, each as many times as its weight."""
+    count: Any
+    """Of the rows, each as many times as its weight. It is an int if they have none."""
     streamed_factor: Array | None = None
     """The triangular factor of [1, X, y] over a table of which `rows` is only a sample."""
     modes: tuple[Mode, ...] = field(default=(), repr=False)
@@ -240,6 +241,19 @@ class Additive:
             for p in s
         )
         return not all(parameter.is_fixed for parameter in owned)
+
+    @cached_property
+    def constant_links(self) -> dict[int, Link]:
+        """For each free scalar of the family's constants, by its place: a scale with no bounds."""
+        supports = {own.name: own.support for own in self.family.parameters}
+        return {
+            # A stack that is not itself a parameter holds gaps, which are positive.
+            at: BY_SUPPORT.get(supports.get(stack, (0, np.inf)), IDENTITY)
+            for placed in self.placed
+            for stack, places in placed.scalars.items()
+            for at in range(places.start, places.stop)
+            if placed.predictor is None and at in self.scalars.moving
+        }
 
     def noise_of(self, scalars: Array) -> Array:
         return (

@@ -6,14 +6,13 @@ import numpy as np
 from scipy import linalg, optimize
 
 from bayescheck.core.arrays import Array
-from bayescheck.core.family import IDENTITY, LOG, LOGIT
+from bayescheck.core.family import IDENTITY
 from bayescheck.errors import Unavailable
 from bayescheck.terms.additive import Additive
 from bayescheck.terms.laplace import Expansion, Likelihood, NormalPrior
 
 # Where a shape parameter runs off to its limit, a normal or a Poisson, it is stopped here.
 LOG_SHAPE_BOUNDS = (np.log(1e-3), np.log(1e7))
-BY_SUPPORT = {(0, 1): LOGIT, (0, np.inf): LOG}
 # Residuals this small beside the outcome are rounding.
 PERFECT_FIT = 1e-13
 UNBOUNDED = "the model fits its rows exactly, so the likelihood has no maximum"
@@ -80,10 +79,8 @@ def _climb(model: Additive, data: Likelihood, weights: Array, scalars: Array) ->
     """Fisher scoring for the weights, inside a search over the family's own parameters."""
     moving, size = model.scalars.moving, len(weights)
     flat, near = NormalPrior(weights, np.zeros((size, size))), None
-    owners = {own.name: own for own in model.family.parameters}
-    # A scalar that is not itself a parameter is a gap between cutpoints.
-    owned = [owners.get(scalar.name.partition("[")[0]) for scalar in model.scalars.free]
-    links = [LOG if own is None else BY_SUPPORT.get(own.support, IDENTITY) for own in owned]
+    links = [model.constant_links[at] for at in moving]
+    scales = {own.name for own in model.family.parameters if own.is_scale} | {model.family.noise}
 
     def profile(linked: Array) -> float:
         nonlocal near
@@ -104,9 +101,9 @@ def _climb(model: Additive, data: Likelihood, weights: Array, scalars: Array) ->
         (-np.inf, np.inf)
         if link == IDENTITY
         else (value - 20, value + 5)
-        if at == model.noise or (own and own.is_scale)
+        if own.name in scales
         else (LOG_SHAPE_BOUNDS[0], max(LOG_SHAPE_BOUNDS[1], value + 5))
-        for at, own, link, value in zip(moving, owned, links, start, strict=True)
+        for own, link, value in zip(model.scalars.free, links, start, strict=True)
     ]
     simplex = np.vstack([start, start - 0.5 * np.eye(len(start))])
     options = {"initial_simplex": simplex, "xatol": 1e-2, "fatol": 1e-6, "adaptive": len(start) > 2}

@@ -83,7 +83,8 @@ class AdditiveModel(FormulaModel):
             stated, whole, design, response, y[copies], factor, designs.keys(), self.kernels
         )
         main, terms = self._terms(main, self.shrinkage, factor)
-        predictors, constants = {MAIN: terms}, []
+        predictors = {MAIN: terms}
+        constants: list[Constant] = []
         for own in main.parameters:
             if own.name in designs:
                 setting = parameter_setting(main, own, designs[own.name])
