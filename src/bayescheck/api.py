@@ -18,7 +18,7 @@ from bayescheck.methods import (
     Metropolis,
     PyMCADVI,
 )
-from bayescheck.models import GP, Coin, Lasso, NaiveBayes, Network, Regression, Ridge
+from bayescheck.models import GP, HMM, Coin, Lasso, Mixture, NaiveBayes, Network, Regression, Ridge
 from bayescheck.report.colours import COLOURS
 from bayescheck.report.page import Bullets, Code, Figure, Link, Page, Section, Table
 from bayescheck.report.style import subplots
@@ -61,6 +61,7 @@ __all__ = [
     "ADVI",
     "COLOURS",
     "GP",
+    "HMM",
     "IDENTITY",
     "LKJ",
     "LOG",
@@ -105,6 +106,7 @@ __all__ = [
     "LogNormal",
     "Logistic",
     "Metropolis",
+    "Mixture",
     "NaiveBayes",
     "Network",
     "Normal",

@@ -12,6 +12,16 @@ type Graph = Callable[[Any, Tensor, Mapping[str, Tensor]], tuple[Tensor, list[Te
 
 
 @dataclass(frozen=True)
+class Exchangeable:
+    """Labels that are known to leave a density as it is, however they are permuted."""
+
+    keys: Array
+    """(parameters, labels): the coordinates that only change places, so can tell labels apart."""
+    swap: Callable[[int, int], Any]
+    """The sparse matrix that exchanges two labels in a point."""
+
+
+@dataclass(frozen=True)
 class Blueprint:
     """A log density over one vector of unconstrained coordinates.
 
@@ -59,6 +69,7 @@ class Blueprint:
     """Draws of the prior, where `scatter` gives better starts for a search than those."""
     modes: Array | None = None
     """Every mode that holds any mass, the best first, where an exhaustive scan has found them."""
+    exchangeable: Exchangeable | None = None
 
     @property
     def data_size(self) -> int:

@@ -308,3 +308,17 @@ class WholeRows(Protocol):
 
     def outcome_beside(self, columns: Collection[str]) -> str:
         """What to predict for rows that hold these columns."""
+
+
+@runtime_checkable
+class HiddenStates(Protocol):
+    def decode(self, values: Array) -> pd.DataFrame:
+        """For each row of the user's table, each state's chance and the likeliest one."""
+
+
+@runtime_checkable
+class Sequential(Protocol):
+    """A target that predicts each row from earlier ones, and so is scored forward in time."""
+
+    def times(self) -> Array:
+        """Of its rows."""

@@ -13,7 +13,7 @@ from bayescheck.methods.elbo import best_start, rough_fit
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.scouting import FAR, HOPELESS, Screen, scout
 from bayescheck.methods.symmetry import Symmetries
-from bayescheck.methods.symmetry_search import find_symmetries
+from bayescheck.methods.symmetry_search import find_symmetries, known_relabelling
 from bayescheck.methods.terrain import DENSE_LIMIT, Basin, Terrain
 
 STARTS = 8
@@ -79,6 +79,8 @@ def _search(
 def _symmetries(
     evaluate: Evaluate, blueprint: Blueprint, basin: Basin, rng: np.random.Generator
 ) -> Symmetries:
+    if blueprint.exchangeable is not None:
+        return known_relabelling(blueprint.exchangeable, basin.gaussian, rng)
     return find_symmetries(evaluate, basin.gaussian, blueprint.simplexes, rng)
 
 

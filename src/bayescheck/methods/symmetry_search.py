@@ -8,12 +8,13 @@ the density as it was at several points of the posterior.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 from scipy import sparse
 
 from bayescheck.core.arrays import Array
+from bayescheck.core.blueprint import Exchangeable
 from bayescheck.methods.climbing import Evaluate
 from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.symmetry import Relabelling, Rotation, SignFlip, Symmetries, Symmetry
@@ -48,6 +49,20 @@ def find_symmetries(
             kept.append(found)
     flips = [found for found in suggested if isinstance(found, SignFlip)]
     return Symmetries(tuple(kept), _rotation(evaluate, flips, tests, rng) if kept else None)
+
+
+def known_relabelling(labels: Exchangeable, main: Gaussian, rng: np.random.Generator) -> Symmetries:
+    """Told by the coordinates that keep the labels farthest apart, with `main` in the domain."""
+    sd = main.push(rng.standard_normal((MOST_PROBED, main.dimension))).std(axis=0)
+
+    def least_gap(keys: Array) -> float:
+        keys = keys[np.argsort(main.mean[keys])]
+        return float((np.diff(main.mean[keys]) / np.hypot(sd[keys[1:]], sd[keys[:-1]])).min())
+
+    keys = max(labels.keys, key=least_gap)
+    order = np.argsort(main.mean[keys])
+    maps = tuple(labels.swap(*pair) for pair in pairwise(order))
+    return Symmetries((Relabelling(keys[order], maps),))
 
 
 def _rotation(

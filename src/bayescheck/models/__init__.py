@@ -9,8 +9,19 @@ from bayescheck.errors import InputError, listing, unknown
 from bayescheck.models.additive import GP, Lasso, Regression, Ridge
 from bayescheck.models.coin import Coin
 from bayescheck.models.network import NaiveBayes, Network
+from bayescheck.models.states import HMM, Mixture
 
-_BUILT_IN: tuple[type[Model], ...] = (Coin, Regression, Ridge, Lasso, NaiveBayes, GP, Network)
+_BUILT_IN: tuple[type[Model], ...] = (
+    Coin,
+    Regression,
+    Ridge,
+    Lasso,
+    NaiveBayes,
+    GP,
+    Network,
+    Mixture,
+    HMM,
+)
 MODELS = MappingProxyType({model.kind: model for model in _BUILT_IN})
 
 

@@ -9,10 +9,12 @@ import pandas as pd
 from bayescheck import predict
 from bayescheck.assess.pointwise import log_likelihood
 from bayescheck.core.arrays import Array
+from bayescheck.core.capabilities import HiddenStates
 from bayescheck.core.model import Model
 from bayescheck.core.result import Result
 from bayescheck.core.study import Study
 from bayescheck.data import TableLike
+from bayescheck.errors import InputError
 from bayescheck.files import SAVED_FIT, destination
 from bayescheck.predict import nodes
 from bayescheck.predict.share import Probability
@@ -60,6 +62,15 @@ class Fit(StudyOutputs, Result):
         `given` holds what was seen of other nodes, and `do` what they are set to by force.
         """
         return nodes.query(self, node, given, do, level)
+
+    def states(self) -> pd.DataFrame:
+        """For hidden states: `p[1]`, `p[2]`, ... and `most_likely`, for each row of the table.
+
+        In an HMM the chances rest on the whole sequence, and `most_likely` is the likeliest path.
+        """
+        if not isinstance(self.target, HiddenStates):
+            raise InputError("Only a Mixture or an HMM has hidden states.")
+        return self.target.decode(self.posterior.draws)
 
     def predict_draws(
         self,

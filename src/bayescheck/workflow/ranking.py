@@ -12,11 +12,11 @@ import pandas as pd
 from bayescheck.assess import graphs
 from bayescheck.assess.common import Common, is_streamed, on_common_rows, repeats
 from bayescheck.assess.scoring import in_order, score
-from bayescheck.assess.standing import Standing, Standings
+from bayescheck.assess.standing import FEWEST_UNITS, Standing, Standings
 from bayescheck.assess.validation import Validation
 from bayescheck.clock import until
 from bayescheck.core.arrays import Json
-from bayescheck.core.capabilities import WholeRows
+from bayescheck.core.capabilities import Sequential, WholeRows
 from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.result import Result
 from bayescheck.cores import single_threaded_blas
@@ -177,7 +177,9 @@ def _names(entry: Any) -> tuple[str, ...]:
         return (kind,)
     formula = formula if isinstance(formula, str) else ", ".join(formula)
     family = getattr(model, "family", kind)
-    details = (kind, getattr(family, "name", family), getattr(model, "kernel", kind))
+    details = [kind, getattr(family, "name", family), getattr(model, "kernel", kind)]
+    if states := getattr(model, "states", None):
+        details.append(f"{states} state{'s' * (states > 1)}")
     return formula, *(f"{formula} ({detail})" for detail in details)
 
 
@@ -217,6 +219,11 @@ def _validation(
     data: TableLike | None,
     seed: int,
 ) -> Validation | None:
+    in_time = [target for target in common.targets.values() if isinstance(target, Sequential)]
+    if in_time and scheme in ("loo", "rolling") and by is None:
+        times = in_time[0].times()
+        usual = min(FEWEST_UNITS, max(len(np.unique(times)) // 2, 1))
+        return Validation.of("rolling", usual if folds is None else folds, times, seed)
     if scheme == "loo":
         if folds is not None or by is not None:
             raise InputError(

@@ -19,6 +19,7 @@ from bayescheck.core.layout import Layout
 from bayescheck.core.model import DeclaredTarget, Model
 from bayescheck.core.predictive import Latent
 from bayescheck.core.priors import Prior
+from bayescheck.core.states import pick
 from bayescheck.data import Table
 from bayescheck.errors import Unavailable, listing
 from bayescheck.exact.inference import latent_of
@@ -199,9 +200,7 @@ class GraphTarget(DeclaredTarget):
         for name, vertex in self.dag.vertices.items():
             own = values[0, self.dag.places[name]][np.broadcast_to(vertex.setting(cells), count)]
             if vertex.levels:
-                cells[name] = (own.cumsum(axis=1)[:, :-1] < rng.uniform(size=(count, 1))).sum(
-                    axis=1
-                )
+                cells[name] = pick(own, rng)
             else:
                 x = np.column_stack([np.ones(count), *(cells[each] for each in vertex.numeric)])
                 cells[name] = rng.normal(np.vecdot(x, own[:, :-1]), own[:, -1])
