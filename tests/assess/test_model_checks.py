@@ -140,7 +140,7 @@ def bent(eta, rng):
         (
             "normal",
             lambda eta, rng: rng.lognormal(eta) * (rng.uniform(size=200) < 0.25),
-            "bernoulli",
+            "hurdle_gamma",
         ),
         (
             "normal",

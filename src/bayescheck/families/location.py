@@ -109,7 +109,7 @@ class _Bell(LocationScale):
         return eta
 
     def quantile(self, level: Any, eta: Array, **given: Any) -> Array:
-        return eta if level == 0.5 else super().quantile(level, eta, **given)
+        return eta if np.array_equal(level, 0.5) else super().quantile(level, eta, **given)
 
     def _blur(self, latent: Latent, aleatoric: Array) -> Array:
         # Heavy tails do little to blur.

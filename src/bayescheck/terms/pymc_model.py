@@ -276,8 +276,9 @@ def pymc_model(model: Additive) -> "pm.Model":
         if model.frequencies is not None:
             again = pm.logp(model.family.observe(model.y, eta, **given), y)
             pm.Potential("y_repeats", (model.frequencies - 1) * again)
-        if model.log_normaliser:
-            pm.Potential("in_order", writing.xp.constant(model.log_normaliser, dtype="float64"))
+        for own in (own for own in model.constants if own.log_normaliser):
+            pm.Potential("in_order", writing.xp.constant(own.log_normaliser, dtype="float64"))
+            written.set_initval(written[own.stack], np.array([*map(own.guess, own.parameters)]))
     return written
 
 
