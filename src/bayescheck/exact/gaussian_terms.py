@@ -11,17 +11,18 @@ from scipy import sparse
 from bayescheck.core.arrays import Array
 from bayescheck.core.gaussian import as_dense
 from bayescheck.core.posterior import ExactPosterior
-from bayescheck.errors import Unavailable
 from bayescheck.exact.conditional import Conditional, ConditionalGaussian, Scalars
 from bayescheck.exact.conjugate import NormalInverseGamma
 from bayescheck.exact.linear_gaussian import COSTLY_NODE, LinearGaussian
+from bayescheck.exact.mixed import MixedPosterior
+from bayescheck.exact.quadrature import FEWEST_NODES, MOST_DIMENSIONS
 from bayescheck.terms.additive import Additive
 from bayescheck.terms.laplace import MAIN, side_by_side
 
 # Kinds of prior precision. Each that moves with a scalar follows.
 FLAT, STATED = range(2)
 WORK = 2e9
-MOST_WEIGHTS_BESIDE_GROUPS = 200
+MOST_GROUPS, MOST_WEIGHTS_BESIDE_GROUPS = 1000, 200
 MOST_DENSE_CELLS = 100_000_000
 PROBED_ROWS = 8
 # Where a row's own outcome explains all but this share of its fit, leaving it out is rounding.
@@ -29,14 +30,10 @@ LEAST_UNEXPLAINED = 1e-12
 
 
 def gaussian_posterior(model: Additive) -> ExactPosterior:
-    if any(
-        np.any(entries.rows != entries.columns)
-        for entries in (model.gaussian.root, model.gaussian.precision)
-    ):
-        raise Unavailable(
-            "The exact posterior needs weights that are independent given their scales."
-        )
-    conditional, shown = GaussianTerms(model), model.shown_scalars
+    conditional = GaussianTerms(model) if _suits_a_grid(model) else None
+    if conditional is None or conditional.budget < FEWEST_NODES.get(len(model.scalars), 0):
+        return MixedPosterior(model)
+    shown = model.shown_scalars
 
     def mixture() -> ExactPosterior:
         places = {s.name: model.layout.labels.index(s.name) for s in shown.free}
@@ -85,7 +82,6 @@ class GaussianTerms(Conditional):
         design = design * self._width
         if block.is_sparse.any():
             counts = np.bincount(kinds[block.is_sparse])
-            _require_few_others(model, block.size - int(counts.max()), len(y))
             self.solver = LinearGaussian.from_orthogonal(
                 design.tocsc(), y, model.count, kinds, int(counts.argmax())
             )
@@ -167,10 +163,14 @@ class GaussianTerms(Conditional):
         ) / 2
 
 
-def _require_few_others(model: Additive, others: int, rows: int) -> None:
-    most = min(MOST_WEIGHTS_BESIDE_GROUPS, MOST_DENSE_CELLS // rows)
-    if others > most:
-        raise Unavailable(
-            f"Beside its largest group term the model has {others:,} weights, and with "
-            f"{model.count:,} rows the exact posterior handles {most}."
-        )
+def _suits_a_grid(model: Additive) -> bool:
+    """Whether few scalars govern independent weights. QR and a grid then keep more digits."""
+    block = model.gaussian
+    others = block.size - np.bincount(block.root.which[block.is_sparse[block.root.rows]], minlength=1).max()
+    most = min(MOST_WEIGHTS_BESIDE_GROUPS, MOST_DENSE_CELLS // len(model.rows))
+    return (
+        len(model.scalars) <= MOST_DIMENSIONS
+        and all((own.rows == own.columns).all() for own in (block.root, block.precision))
+        and not any(placed.term.moves_with_scales for placed in model.placed)
+        and not (block.is_sparse.any() and (others > most or block.size > MOST_GROUPS))
+    )
