@@ -308,7 +308,6 @@ def test_units_change_the_posterior_only_by_those_units(table, name):
         (Regression(ABC, priors={"intercept": "StudentT(3, 0, 5)"}), "StudentT"),
         (Regression("passed ~ a + b + c", family="bernoulli"), "3 free parameters, not 4"),
         (Regression("passed ~ (1 | site)", family="bernoulli"), "group effects"),
-        (Regression("y ~ (1 + a || site) + (1 | day)"), "4 scales"),
     ],
 )
 def test_the_reason_when_there_is_no_exact_posterior(table, model, reason):

@@ -322,3 +322,12 @@ class Sequential(Protocol):
 
     def times(self) -> Array:
         """Of its rows."""
+
+
+@runtime_checkable
+class Grouped(Protocol):
+    def group_effects(self) -> dict[str, tuple[slice, tuple[str, ...]]]:
+        """For each effect that varies by group: its columns in the layout, and their levels."""
+
+    def variances(self, values: Array) -> dict[str, Array]:
+        """Draws of what each grouping factor, and any normal noise, adds to a row's variance."""

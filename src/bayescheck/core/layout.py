@@ -23,6 +23,8 @@ class Variable:
     """Of a smooth function, whose neighbouring values all but coincide: a few far apart."""
     discrete: bool = False
     """True for what is drawn exactly given the rest, after being summed out: it need not mix."""
+    folded: bool = False
+    """True for one value a group, of which printed summaries give only the number."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,6 +71,14 @@ class Layout:
         """The first few of each reported variable, so that a long vector crowds out none."""
         places = np.concatenate([np.arange(v.size) for v in self.variables if v.reported])
         return sorted(np.argsort(places, kind="stable")[:most].tolist())
+
+    def printed_columns(self, most: int) -> list[int]:
+        """The same, of the variables that are not folded away."""
+        shown = [v for v in self.variables if v.reported and not v.folded]
+        if not shown:
+            return self.first_columns(most)
+        columns = np.concatenate([np.arange(v.size) + self.slices[v.name].start for v in shown])
+        return columns[Layout(tuple(shown)).first_columns(most)].tolist()
 
     @property
     def distinct_columns(self) -> Array:

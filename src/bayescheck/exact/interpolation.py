@@ -19,7 +19,7 @@ from bayescheck.exact.quadrature import Function
 HIGHEST_DEGREE = 24
 # In sds at the peak. The polynomial is not believed beyond, unless the scalar's range ends there.
 REACH = 9.0
-WIDEST, LEVEL_SLOPE, NUDGE = 1.5, 0.15, 1e-3
+WIDEST, LEVEL_SLOPE, NUDGE = 1.5, 0.3, 1e-3
 MOST_CLIMBS = 4
 
 
@@ -35,7 +35,7 @@ def climb(log_density: Function, start: Array) -> Peak | None:
         slopes, curvatures = (up - down) / (2 * widths), -(up + down) / widths**2
         # Far from a peak, a step must not change a scale by much more than a factor of e.
         widths = np.maximum(np.maximum(curvatures, np.abs(slopes)), WIDEST**-2) ** -0.5
-        if np.abs(slopes * widths).max() < 4 * LEVEL_SLOPE:
+        if np.abs(slopes * widths).max() < 2 * LEVEL_SLOPE:
             return Peak(point, np.diag(widths))
 
         def descent(moved: Array, point: Array = point, widths: Array = widths) -> tuple[float, Array]:

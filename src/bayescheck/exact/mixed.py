@@ -33,7 +33,7 @@ LARGEST_ERROR = 0.01
 # points, an interpolant and the short rule may take; and draws that are each solved for alone.
 CHEAP_NODE, POINTS_WORK, INTERPOLANT_WORK, RULE_WORK, DRAWS_WORK = 6e4, 2e9, 1.5e11, 1e8, 5e8
 MOST_POINTS, MOST_TERMS, MOST_NODES = 2**17, 2500, 120
-TERM_AIMS, INTERPOLANT_AIM, TESTED_POINTS = (0.3, 0.02, 4e-3, 1e-3, 2e-4, 4e-5), 5e-3, 12
+TERM_AIMS, INTERPOLANT_AIM, TESTED_POINTS = (0.3, 0.02, 7e-3, 2e-3, 5e-4, 1e-4), 8e-3, 12
 MOST_HELD = 45_000_000
 KNOT_SCORES = np.linspace(-3.6, 3.6, 25)
 
@@ -166,7 +166,7 @@ class MixedPosterior(ExactPosterior):
         moments = equations.projection(self._matrix)
         fewest = (size + 1) * (size + 2) // 2 + size
         count = int(np.clip(RULE_WORK / equations.work, fewest, max(fewest, MOST_NODES)))
-        for times in 1, 2, 4:
+        for times in 1, 2, 3:
             chosen, self._weights, rough = (
                 cloud.short_rule(times * count, self._shown**2) if size else ([0], *np.ones((2, 1)))
             )

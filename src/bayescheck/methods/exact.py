@@ -17,6 +17,8 @@ from bayescheck.methods.importance import Importance
 from bayescheck.methods.workspace import Workspace
 
 MOST_COMPARED = 12
+# Unless the user names a number, a model with very many effects stores fewer draws.
+MOST_STORED, FEWEST_DRAWS = 20_000_000, 100
 # A kurtosis: 3 for one normal, and 1 for two that are far apart.
 TWO_HUMPS = 2.2
 
@@ -32,7 +34,9 @@ class Exact(Method):
         diagnostics = {"log_evidence": posterior.log_evidence}
         if posterior.basis == "quadrature":
             diagnostics["quadrature_error"] = posterior.error
-        draws = posterior.draws(self.draws, rng)
+        affordable = max(FEWEST_DRAWS, MOST_STORED // max(workspace.target.layout.size, 1))
+        count = self.draws if "draws" in self.model_fields_set else min(self.draws, affordable)
+        draws = posterior.draws(count, rng)
         estimate = Estimate("independent", draws[None], diagnostics, exact=posterior)
         if isinstance(workspace.target, Declared) or not _looks_symmetric(posterior, draws):
             return estimate

@@ -14,7 +14,7 @@ from bayescheck.methods.gaussian import Gaussian
 from bayescheck.methods.reporting import estimate_from
 from bayescheck.methods.sampler import Chain, blind_start, sample, start_near
 from bayescheck.methods.search import initial_region
-from bayescheck.methods.terrain import DENSE_LIMIT, Terrain
+from bayescheck.methods.terrain import DENSE_LIMIT
 from bayescheck.methods.workspace import Workspace
 
 # After a divergence the run is repeated at the next of these, unless the user set a rate.
@@ -145,7 +145,7 @@ class NUTS(Method):
     ) -> _Chains:
         if earlier is None:
             chains, is_blind = _first_chains(workspace, self.chains, rng)
-            tune = _first_tuning(workspace.terrain)
+            tune = _first_tuning(workspace)
             earlier = _Chains(np.empty(0), {}, rate, workspace.terrain.main, is_blind)
         else:
             (chains, earlier), tune = earlier.continued(rng), LONG_TUNING
@@ -162,9 +162,10 @@ class NUTS(Method):
         return replace(earlier, points=points, stats=stats, rate=rate)
 
 
-def _first_tuning(terrain: Terrain) -> int:
+def _first_tuning(workspace: Workspace) -> int:
     """Whitening leaves little to tune where the posterior is nearly Gaussian."""
-    return 200 if terrain.basins[0].misfit < 2 else 600
+    is_easy = workspace.fast.blueprint.is_whitened or workspace.terrain.basins[0].misfit < 2
+    return 200 if is_easy else 600
 
 
 def _first_chains(

@@ -17,6 +17,8 @@ from bayescheck.methods.symmetry_search import find_symmetries, known_relabellin
 from bayescheck.methods.terrain import DENSE_LIMIT, Basin, Terrain
 
 STARTS = 8
+# Past this, coordinates that are whitened already do not repay a dense fit.
+MOST_WHITENED = 120
 MOST_MODES = 10
 # With this many tops, however low, there are likely to be more than any search has met.
 RUGGED_TOPS = 5
@@ -38,7 +40,7 @@ def initial_region(blueprint: Blueprint) -> Gaussian:
 def survey(evaluate: Evaluate, blueprint: Blueprint, rng: np.random.Generator) -> Terrain:
     region = initial_region(blueprint)
     size, peak = region.dimension, None
-    if size > DENSE_LIMIT:
+    if size > (MOST_WHITENED if blueprint.is_whitened else DENSE_LIMIT):
         first = _settle(evaluate, [region], rng)
     else:
         # A symmetric model's own start is a saddle, from which no climb moves.

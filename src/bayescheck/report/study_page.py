@@ -20,6 +20,7 @@ from bayescheck.report.curve_plots import curves_figure
 from bayescheck.report.error_plots import errors_at_a_glance
 from bayescheck.report.graph import Graph
 from bayescheck.report.graph_plot import MOST_NODES
+from bayescheck.report.group_plots import caterpillars, variance_shares
 from bayescheck.report.outcome_plots import outcome_checks
 from bayescheck.report.page import Block, Bullets, Code, Figure, Page, Section, Table, as_blocks
 from bayescheck.report.posterior_plots import closest_pair, overlay
@@ -159,13 +160,15 @@ def _posterior(study: Study) -> Iterator[Block]:
     if study.best is not None:
         yield _parameter_table(study, study.best)
         yield from _attempt("figure of curves", curves_figure, study.best)
+        yield from _attempt("shares of variance", variance_shares, study.best)
+        yield from _attempt("figure of group effects", caterpillars, study.best)
         yield from _attempt("figure of posteriors", overlay, study)
         yield from _attempt("figure of the most correlated pair", closest_pair, study)
 
 
 def _parameter_table(study: Study, best: Result) -> Table:
     summary = best.summary()
-    shown = summary.iloc[study.target.layout.first_columns(MOST_PARAMETERS)]
+    shown = summary.iloc[study.target.layout.printed_columns(MOST_PARAMETERS)]
     is_point = "mean" not in shown
     spreads = [None] * len(shown) if is_point else (shown["upper"] - shown["lower"]) / 4
     tail = 50 * (1 - study.level)

@@ -73,6 +73,8 @@ def accuracy(result: Result) -> tuple[str, str]:
 def render(study: Study, *, notes: bool = True) -> RenderableType:
     description = study.target.description
     rows = f"{description.rows.used:,} rows, " if description.rows else ""
+    if isinstance(groups := description.facts.get("groups"), dict):
+        rows += "".join(f"{count:,} levels of {name}, " for name, count in groups.items())
     parts: list[RenderableType] = [
         text(description.title, "bold"),
         text(f"{rows}seed {study.seed}", "dim"),
@@ -150,7 +152,7 @@ def _parameters(study: Study, best: Result) -> list[RenderableType]:
         if result is not best and result.estimate is not None
     }
     ends = [f"{100 * end:g}%" for end in ((1 - study.level) / 2, (1 + study.level) / 2)]
-    shown = study.target.layout.first_columns(MOST_PARAMETERS)
+    shown = study.target.layout.printed_columns(MOST_PARAMETERS)
     if others:
         table = grid("parameter", best.method, *others)
         title = "Posterior mean ± sd"

@@ -331,7 +331,7 @@ class Groups(Term):
         found = [
             (SCALES, Variable("group_sd", {"group_term": sds})),
             (SCALES, Variable("group_corr", {"group_pair": pairs})),
-            (EFFECTS, Variable("group", {"group_level": levels} | self.class_coords)),
+            (EFFECTS, Variable("group", {"group_level": levels} | self.class_coords, folded=True)),
             (
                 WORKING,
                 Variable("centred_group_sd", {"group_term": sds * bool(pairs)}, reported=False),
@@ -391,6 +391,10 @@ class Groups(Term):
             if factor.pairs:
                 priors[f"group_corr[{factor.group.name}]"] = f"{factor.correlation}{where}"
         return priors
+
+    @property
+    def facts(self) -> dict[str, object]:
+        return {"groups": {factor.group.name: len(factor.group.levels) for factor in self.factors}}
 
     def is_default(self, key: str, stated: Any) -> bool:
         return key not in stated and not (key.startswith("group_corr") and "group_corr" in stated)

@@ -20,7 +20,7 @@ from bayescheck.core.result import interval_ends
 from bayescheck.core.target import Target
 from bayescheck.core.verdict import Tolerances, Verdict, worst
 from bayescheck.errors import Failed, InputError, OutOfTime, Unavailable
-from bayescheck.methods import Importance, Method
+from bayescheck.methods import Exact, Importance, Method
 from bayescheck.methods.workspace import Workspace
 from bayescheck.progress import progress
 from bayescheck.workflow.choosing import Auto, Choice
@@ -161,6 +161,8 @@ class Run:
     def _require_room(self, method: Method) -> None:
         draws = getattr(method, "draws", 1) * getattr(method, "chains", 1)
         size = len(self.target.layout.labels)
+        if isinstance(method, Exact) and "draws" not in method.model_fields_set:
+            return
         if draws > (most := MOST_DRAWN_NUMBERS // (size + STATISTICS_A_DRAW)):
             raise Unavailable(
                 f"{draws:,} draws of {size:,} values would take over 4 GB; ask for {most:,} at "

@@ -25,6 +25,7 @@ from bayescheck.terms.search import fit_pilot
 ROUNDING, WIDEST_ROUNDING = 3.0, 0.6
 # Acceptance rates under learned scales: where a search has found their modes, and where not.
 SEARCHED_ACCEPTANCE, UNEVEN_ACCEPTANCE = 0.85, 0.9
+MANY_GROUPS = 20
 
 
 def graph(
@@ -80,8 +81,9 @@ def fast_blueprint(model: Additive) -> Blueprint:
             "rounding": np.array(min(WIDEST_ROUNDING, ROUNDING / max(block.size, 1) ** 0.5))
         },
         conditional=block.size * collapses,
+        is_whitened=_has_only_groups(model, change),
         target_accept=(SEARCHED_ACCEPTANCE if model.modes else UNEVEN_ACCEPTANCE)
-        if is_uneven
+        if is_uneven and not _has_only_groups(model, change)
         else 0.8,
     )
     if has_funnel_in_the_noise(model):
@@ -97,6 +99,16 @@ def fast_blueprint(model: Additive) -> Blueprint:
         with_modes(blueprint, model)
         if model.modes
         else replace(blueprint, scatter=partial(_scatter, model, blueprint))
+    )
+
+
+def _has_only_groups(model: Additive, change: Elimination) -> bool:
+    """Whether every scale is that of many groups, whose funnels the change removes whole."""
+    return (
+        change.is_whole
+        and model.family.log_concave
+        and len(model.scalars) == sum(len(f.sds) + len(f.pairs) for f in model.factors) > 0
+        and min(len(factor.group.levels) for factor in model.factors) >= MANY_GROUPS
     )
 
 

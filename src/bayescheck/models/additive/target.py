@@ -26,6 +26,7 @@ from bayescheck.errors import InputError
 from bayescheck.exact.additive import exact_posterior
 from bayescheck.models.additive.densities import fast_blueprint, plain_blueprint
 from bayescheck.models.additive.gaps import Gaps
+from bayescheck.models.additive.levels import group_effects, variances
 from bayescheck.models.additive.likelihood import maximum_likelihood
 from bayescheck.models.additive.modes import mode_problem
 from bayescheck.models.additive.penalties import equivalent_penalty
@@ -255,6 +256,12 @@ class AdditiveTarget(DeclaredTarget):
             is_single, apart.variance, 0 if whole.variance is None else whole.variance
         )
         return replace(apart, mean=np.where(is_single, apart.mean, whole.mean), variance=variance)
+
+    def group_effects(self) -> dict[str, tuple[slice, tuple[str, ...]]]:
+        return group_effects(self.additive)
+
+    def variances(self, values: Array) -> dict[str, Array]:
+        return variances(self.additive, values)
 
     def gaps(self) -> tuple[Gap, ...]:
         return self._gaps.all()
