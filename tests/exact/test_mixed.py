@@ -20,11 +20,14 @@ def table(rows=60, groups=8, others=5):
     y = level[g] + (1 + 0.5 * level + 0.4 * rng.normal(size=groups))[g] * x
     y += 0.6 * rng.normal(size=others)[h] + 0.7 * rng.normal(size=rows)
     labels = {"g": g, "h": h, "top": g // 2, "arm": rng.integers(3, size=rows)}
-    return pd.DataFrame({"y": y, "x": x, "t": np.arange(rows)} | {k: v.astype(str) for k, v in labels.items()})
+    return pd.DataFrame(
+        {"y": y, "x": x, "t": np.arange(rows)} | {k: v.astype(str) for k, v in labels.items()}
+    )
 
 
 @pytest.mark.parametrize(
-    "terms", ["(1 + x + arm | g)", "(1 | g) + (1 | top)", "(1 + x | g) + (1 | h)", "(1 | h) + ar1(t)"]
+    "terms",
+    ["(1 + x + arm | g)", "(1 | g) + (1 | top)", "(1 + x | g) + (1 | h)", "(1 | h) + ar1(t)"],
 )
 def test_each_node_is_the_dense_answer(terms):
     data = table(400, 60, 30)
@@ -44,7 +47,9 @@ def test_each_node_is_the_dense_answer(terms):
         assert solved.log_marginal[at] == pytest.approx(expected, rel=1e-7)
         cross = functionals @ prior @ design.T
         mean = functionals @ centre + cross @ np.linalg.solve(whole, model.y - design @ centre)
-        variance = np.diag(functionals @ prior @ functionals.T - cross @ np.linalg.solve(whole, cross.T))
+        variance = np.diag(
+            functionals @ prior @ functionals.T - cross @ np.linalg.solve(whole, cross.T)
+        )
         np.testing.assert_allclose([means[at], variances[at]], [mean, variance], rtol=1e-5)
         assert (np.abs(draws[at].mean(axis=0) - mean) < 4.5 * np.sqrt(variance / 4000)).all()
         np.testing.assert_allclose(draws[at].var(axis=0), variance, rtol=4.5 * (2 / 4000) ** 0.5)
@@ -68,7 +73,9 @@ def test_correlated_slopes_match_weighted_draws_of_the_prior():
     for label, values in (drawn | {"group_corr[g, g:x]": rho, "coef[x]": 4 * solved @ x}).items():
         row = fit.summary().loc[label]
         assert row["mean"] == pytest.approx(weights @ values, abs=error * row["sd"])
-    assert weights @ (rho < fit.summary().lower["group_corr[g, g:x]"]) == pytest.approx(0.025, abs=error / 5)
+    assert weights @ (rho < fit.summary().lower["group_corr[g, g:x]"]) == pytest.approx(
+        0.025, abs=error / 5
+    )
     expected = special.logsumexp(heights) - np.log(count)
     assert fit.diagnostics["log_evidence"] == pytest.approx(expected, abs=error)
 
@@ -80,7 +87,9 @@ def test_the_interpolant_and_shared_nodes_change_nothing(monkeypatch):
     monkeypatch.setattr(mixed, "CHEAP_NODE", 0)
     monkeypatch.setattr(mixed, "DRAWS_WORK", 0)
     interpolated, (mean, sd) = target.exact(), direct.moments()
-    assert (np.abs(np.array(interpolated.moments()) - [mean, sd]) / sd).max() < 2 * mixed.LARGEST_ERROR
+    assert (
+        np.abs(np.array(interpolated.moments()) - [mean, sd]) / sd
+    ).max() < 2 * mixed.LARGEST_ERROR
     draws = interpolated.draws(8000, np.random.default_rng(0))
     assert (np.abs(draws.mean(axis=0) - mean) < 4.5 * sd / 8000**0.5).all()
     np.testing.assert_allclose(draws.std(axis=0), sd, rtol=0.06)
@@ -89,8 +98,12 @@ def test_the_interpolant_and_shared_nodes_change_nothing(monkeypatch):
 def test_calendar_years_predict_as_centred_ones_do_and_survive_saving(tmp_path):
     data = table()
     new = pd.DataFrame({"x": [-1.0, 2.0, 2.0], "g": ["0", "3", "unseen"]})
-    centred, raw = (bc.fit(bc.Regression(SLOPES), data.assign(x=data.x + at), seed=1) for at in (0, 2010))
+    centred, raw = (
+        bc.fit(bc.Regression(SLOPES), data.assign(x=data.x + at), seed=1) for at in (0, 2010)
+    )
     assert (raw.method, raw.verdict) == ("exact", "trusted")
     raw.save(tmp_path / "fit.nc")
     found = bc.load(tmp_path / "fit.nc").predict(new.assign(x=new.x + 2010))
-    np.testing.assert_allclose(found[["mean", "sd"]], centred.predict(new)[["mean", "sd"]], atol=0.02)
+    np.testing.assert_allclose(
+        found[["mean", "sd"]], centred.predict(new)[["mean", "sd"]], atol=0.02
+    )

@@ -44,7 +44,9 @@ def _runs(firsts: Array, counts: Array) -> tuple[Array, Array]:
 def adding(targets: Array, size: int, factors: Array | float = 1.0) -> Any:
     """The matrix that adds each row of an array, times its factor, to its target."""
     count = len(targets)
-    return sparse.csc_array((factors * np.ones(count), targets, np.arange(count + 1)), (size, count))
+    return sparse.csc_array(
+        (factors * np.ones(count), targets, np.arange(count + 1)), (size, count)
+    )
 
 
 def block_diagonal(starts: Array, columns: Array, numbers: Array, width: int) -> Any:
@@ -97,7 +99,9 @@ class Pattern:
     def cell_of(self, rows: Array, columns: Array) -> Array:
         """For places in the upper triangle."""
         count, last = len(self._keys), self.last
-        cells = count + np.where(rows < last, rows, last + (rows - last) * self.core + columns - last)
+        cells = count + np.where(
+            rows < last, rows, last + (rows - last) * self.core + columns - last
+        )
         off = np.flatnonzero((rows < last) & (rows != columns))
         cells[off] = self._keys.searchsorted(rows[off] * self.size + columns[off])
         return cells
@@ -229,7 +233,9 @@ class Cholesky:
     def _divide(self, sides: Array, *, transposed: bool) -> Array:
         last = self.pattern.last
         sides[:, :last] /= np.sqrt(self.pivots.T)[:, :, None]
-        for core, side in zip(self._cores, sides[:, last:], strict=True) if self.pattern.core else ():
+        for core, side in (
+            zip(self._cores, sides[:, last:], strict=True) if self.pattern.core else ()
+        ):
             side[:] = lapack.dtrtrs(core, side, lower=True, trans=int(transposed))[0]
         return sides
 

@@ -166,7 +166,10 @@ class GaussianTerms(Conditional):
 def _suits_a_grid(model: Additive) -> bool:
     """Whether few scalars govern independent weights. QR and a grid then keep more digits."""
     block = model.gaussian
-    others = block.size - np.bincount(block.root.which[block.is_sparse[block.root.rows]], minlength=1).max()
+    others = (
+        block.size
+        - np.bincount(block.root.which[block.is_sparse[block.root.rows]], minlength=1).max()
+    )
     most = min(MOST_WEIGHTS_BESIDE_GROUPS, MOST_DENSE_CELLS // len(model.rows))
     return (
         len(model.scalars) <= MOST_DIMENSIONS

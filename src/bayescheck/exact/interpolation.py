@@ -38,7 +38,9 @@ def climb(log_density: Function, start: Array) -> Peak | None:
         if np.abs(slopes * widths).max() < 2 * LEVEL_SLOPE:
             return Peak(point, np.diag(widths))
 
-        def descent(moved: Array, point: Array = point, widths: Array = widths) -> tuple[float, Array]:
+        def descent(
+            moved: Array, point: Array = point, widths: Array = widths
+        ) -> tuple[float, Array]:
             near = log_density(point + widths * (moved + np.vstack([np.zeros(size), NUDGE * axes])))
             if not np.isfinite(near).all():
                 return np.inf, np.zeros(size)
@@ -70,7 +72,10 @@ class Interpolant:
         """Choose each coordinate's nodes, for a posterior with about these sds."""
         scores = np.sinh(np.linspace(-3.5, 3.5, 701))[:, None]
         self._grid = self._peak + sds * scores
-        bent, self._scale = self._bent(self._grid), np.ptp(self._bent(self._peak + np.outer([-1, 1], sds)), axis=0) / 2
+        bent, self._scale = (
+            self._bent(self._grid),
+            np.ptp(self._bent(self._peak + np.outer([-1, 1], sds)), axis=0) / 2,
+        )
         # The root of a density that is normal near the peak, with exponential tails.
         merit = np.tile(-4 * np.sqrt(1 + scores**2 / 8), len(sds))
         merit = np.where(sds > 0.1, merit / 2, merit)
@@ -123,7 +128,12 @@ class Interpolant:
         while self._open and len(self.terms) < most:
             best = max(self._open, key=effects.__getitem__)
             if effects[best] < aim and self.terms[best].sum() > 1:
-                low = [at for at in self._open if self.terms[at].sum() <= 1 or self.terms[at].max() == self.terms[at].sum() == 2]
+                low = [
+                    at
+                    for at in self._open
+                    if self.terms[at].sum() <= 1
+                    or self.terms[at].max() == self.terms[at].sum() == 2
+                ]
                 if not low:
                     return
                 best = low[0]

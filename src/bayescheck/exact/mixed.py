@@ -43,7 +43,7 @@ class MixedPosterior(ExactPosterior):
         self._model, self._scalars, size = model, model.scalars, len(model.scalars)
         if size > MOST_SCALARS:
             raise Unavailable(
-                f"{size} scales and correlations are unknown, and quadrature handles {MOST_SCALARS}."
+                f"{size} scales are unknown, and quadrature handles {MOST_SCALARS}."
             )
         self._lay_out()
         self._equations = equations = NormalEquations(model)
@@ -60,7 +60,11 @@ class MixedPosterior(ExactPosterior):
     def _lay_out(self) -> None:
         """Which reported columns are linear in the weights. The rest must be the scalars' alone."""
         model, count = self._model, len(self._model.layout.labels)
-        places, blocks, shifts = [np.empty(0, int)], [sparse.csr_array((0, model.gaussian.size))], [[]]
+        places, blocks, shifts = (
+            [np.empty(0, int)],
+            [sparse.csr_array((0, model.gaussian.size))],
+            [[]],
+        )
         for placed, columns in zip(model.placed, model.columns, strict=True):
             if np.any(placed.term.shift(model.scales(placed, self._scalars.resting))):
                 raise Unavailable("The exact posterior needs an intercept that is a weight.")
@@ -85,8 +89,14 @@ class MixedPosterior(ExactPosterior):
         for placed, columns in zip(model.placed, model.columns, strict=True):
             no_weights = np.empty((0, placed.term.size))
             earlier |= placed.term.report(model.scales(placed, scalars), no_weights, earlier)
-            found |= {at.start: earlier[name] for name, at in columns.items() if at.start in self._others}
+            found |= {
+                at.start: earlier[name] for name, at in columns.items() if at.start in self._others
+            }
         return np.hstack([points[:, :0], *(found[start] for start in sorted(found))])
+
+    def _watched(self, points: Array) -> Array:
+        """Not the reported ones: at a far origin, a correlation's sd rests on the rarest points."""
+        return self._scalars.constrain(points)[:, self._scalars.moving]
 
     @staticmethod
     def _require(error: float) -> float:
@@ -131,13 +141,15 @@ class MixedPosterior(ExactPosterior):
         if not peaks:
             raise Unavailable("Quadrature found no point at which the density is finite.")
         budget = int(min(MOST_POINTS, POINTS_WORK / work))
-        return integrate_by_sobol(log_density, peaks, self._shown_at, budget)
+        return integrate_by_sobol(log_density, peaks, self._watched, budget)
 
     def _interpolated(self) -> Cloud:
         exact, work = self._with_prior(self._log_marginal), self._equations.work
         peak = climb(exact, self._starts[0]) if len(self._model.modes) <= 1 else None
         if peak is None:
-            raise Unavailable("The model is too large for quadrature, unless its scales have one peak.")
+            raise Unavailable(
+                "The model is too large for quadrature, unless its scales have one peak."
+            )
         interpolant = Interpolant(self._log_marginal, self._scalars.free, peak)
         log_density, rng = self._with_prior(interpolant), np.random.default_rng(0)
         most, error = int(min(MOST_TERMS, INTERPOLANT_WORK / work)), np.inf
@@ -149,7 +161,9 @@ class MixedPosterior(ExactPosterior):
                 continue
             cloud = around_peaks(log_density, [peak])
             # Fresh points, with more of them in the tails than the posterior would put there.
-            tempered = special.softmax(cloud.log_weights - 0.4 * log_density(cloud.points).clip(-1e300))
+            tempered = special.softmax(
+                cloud.log_weights - 0.4 * log_density(cloud.points).clip(-1e300)
+            )
             tested = rng.choice(len(tempered), TESTED_POINTS, replace=False, p=tempered)
             points = cloud.points[tested]
             misses = Cloud(points, np.log(cloud.weights[tested] / tempered[tested]))
@@ -157,7 +171,7 @@ class MixedPosterior(ExactPosterior):
             if error < INTERPOLANT_AIM or len(interpolant.terms) >= most:
                 break
         self._require(error)
-        cloud = integrate_by_sobol(log_density, [peak], self._shown_at, MOST_POINTS // 2)
+        cloud = integrate_by_sobol(log_density, [peak], self._watched, MOST_POINTS // 2)
         return Cloud(cloud.points, cloud.log_weights, max(cloud.error, float(error)))
 
     def _settle_rule(self) -> float:
@@ -168,14 +182,18 @@ class MixedPosterior(ExactPosterior):
         count = int(np.clip(RULE_WORK / equations.work, fewest, max(fewest, MOST_NODES)))
         for times in 1, 2, 3:
             chosen, self._weights, rough = (
-                cloud.short_rule(times * count, self._shown**2) if size else ([0], *np.ones((2, 1)))
+                cloud.short_rule(times * count, self._watched(cloud.points) ** 2) if size else ([0], *np.ones((2, 1)))
             )
             self._nodes, self._held = cloud.points[chosen], {}
             self._means, variances = self._at_nodes(moments)
             self._means += self._shift
             self._sds = np.sqrt(variances)
             fine, coarse = (self._mixed(weights) for weights in (self._weights, rough))
-            if (error := float(np.max(np.abs(fine - coarse) / fine[1], initial=0, where=fine[1] != 0))) <= LARGEST_ERROR:
+            if (
+                error := float(
+                    np.max(np.abs(fine - coarse) / fine[1], initial=0, where=fine[1] != 0)
+                )
+            ) <= LARGEST_ERROR:
                 break
         return error
 
@@ -184,11 +202,12 @@ class MixedPosterior(ExactPosterior):
         return np.array([mean, np.sqrt(weights @ (np.square(self._means - mean) + self._sds**2))])
 
     def _solved(self, node: int) -> Solved:
-        """Kept, as far as memory allows."""
+        """Kept as far as memory allows, and further where a dense core makes it costly."""
         if node in self._held:
             return self._held[node]
         [solved] = self._equations.solved(self._scalars.constrain(self._nodes[node : node + 1]))
-        if (len(self._held) + 1) * self._equations.held <= MOST_HELD:
+        room = MOST_HELD if self._equations.pattern.core else MOST_HELD // 10
+        if (len(self._held) + 1) * self._equations.held <= room:
             self._held[node] = solved
         return solved
 
@@ -224,7 +243,9 @@ class MixedPosterior(ExactPosterior):
             knots, first = np.unique(knots, return_index=True)
             return Marginal(knots, KNOT_SCORES[first]).density(points)
         at = int(np.argmax(self._normal == column))
-        return stats.norm.pdf(points[..., None], self._means[:, at], self._sds[:, at]) @ self._weights
+        return (
+            stats.norm.pdf(points[..., None], self._means[:, at], self._sds[:, at]) @ self._weights
+        )
 
     def mode(self) -> Array | None:
         return None if len(self._scalars) else self.moments()[0]

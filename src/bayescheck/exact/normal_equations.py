@@ -69,7 +69,9 @@ class NormalEquations:
         self.root = root.where(np.argsort(root.rows, kind="stable"))
         self.root_starts = self.root.rows.searchsorted(np.arange(count + 1))
         self._plan(gram, precision)
-        self.is_proper = len(np.unique(block.precision.rows[block.precision.factors != 0])) == block.size
+        self.is_proper = (
+            len(np.unique(block.precision.rows[block.precision.factors != 0])) == block.size
+        )
 
     def _gram(self, kinds: Array) -> Entries:
         """[sparse, dense, y]'s Gram matrix, less the dense rows of the sparse columns.
@@ -82,28 +84,43 @@ class NormalEquations:
         y = data.y - data.offset
         few, full = [sparse.csr_array((len(y), 0))], []
         for design, mean, is_sparse in zip(
-            designs, np.split(self.mean, ends), np.split(self.model.gaussian.is_sparse, ends), strict=True
+            designs,
+            np.split(self.mean, ends),
+            np.split(self.model.gaussian.is_sparse, ends),
+            strict=True,
         ):
             y = y - design @ mean
             few += [sparse.csr_array(design[:, is_sparse])] if is_sparse.any() else []
             full += [] if is_sparse.all() else [as_dense(design[:, ~is_sparse])]
-        left, right = sparse.csr_array(side_by_side(few) * roots), np.column_stack([*full, y]) * roots
+        left, right = (
+            sparse.csr_array(side_by_side(few) * roots),
+            np.column_stack([*full, y]) * roots,
+        )
         if len(self._known) == 1:
-            blocks = (left.T @ left, 0, 0), (left.T @ right, 0, count), (right.T @ right, count, count)
+            blocks = (
+                (left.T @ left, 0, 0),
+                (left.T @ right, 0, count),
+                (right.T @ right, count, count),
+            )
             found = [(sparse.coo_array(block), *corner) for block, *corner in blocks]
-            return Entries.joined([Entries.of(b.row + i, b.col + j, 0, b.data) for b, i, j in found])
+            return Entries.joined(
+                [Entries.of(b.row + i, b.col + j, 0, b.data) for b, i, j in found]
+            )
         whole = side_by_side([left, right])
         if np.square(np.diff(whole.indptr), dtype=float).sum() > MOST_PAIRS:
             raise Unavailable("The table is too large for an exact posterior with known errors.")
         rows = np.repeat(np.arange(len(y)), np.diff(whole.indptr))
         one, other = entries_in(whole.indptr, rows)
         gram = Entries.of(
-            whole.indices[one], whole.indices[other], kinds[rows[one]], whole.data[one] * whole.data[other]
+            whole.indices[one],
+            whole.indices[other],
+            kinds[rows[one]],
+            whole.data[one] * whole.data[other],
         )
         return gram.where((gram.rows < count) | (gram.columns >= count))
 
     def _rooted(self, entries: Entries) -> tuple[Entries, Array, Array]:
-        """Λᵀ times entries in sparse rows; the value of Λ that each reads; and where it came from."""
+        """Λᵀ times entries in sparse rows; the value of Λ that each reads; and its source."""
         owners, at = entries_in(self.root_starts, entries.rows)
         entries, root = entries.where(owners), self.root.where(at)
         rooted = entries._replace(rows=root.columns, factors=entries.factors * root.factors)
@@ -127,7 +144,9 @@ class NormalEquations:
 
         # The prior's entries read a last kind of row, whose precision is 1.
         kinds = np.r_[own.which, np.full(len(precision.rows), len(self._known))]
-        reads = np.array([kinds, np.r_[first[owners], precision.which], np.r_[second, 0 * precision.which]])
+        reads = np.array(
+            [kinds, np.r_[first[owners], precision.which], np.r_[second, 0 * precision.which]]
+        )
         is_upper = place[tied.rows] <= place[tied.columns]
         tied = tied.where(is_upper)
         cells = pattern.cell_of(place[tied.rows], place[tied.columns])
@@ -136,7 +155,9 @@ class NormalEquations:
         cells = place[border.rows] * width + border.columns - count
         self._border = linear(cells, count * width, border, border.which, read, 0)
         corner = gram.where(gram.rows >= count).moved(-count, 0)
-        self._corner = linear(corner.rows * width + corner.columns, width**2, corner, corner.which, 0, 0)
+        self._corner = linear(
+            corner.rows * width + corner.columns, width**2, corner, corner.which, 0, 0
+        )
         self._precision = precision
         self.held = pattern.cells + len(pattern.rows) + 2 * count * width + 3 * width**2
         """How many numbers a solved node holds."""
@@ -219,7 +240,9 @@ class Solved:
             of_prior = np.log(pivots).sum(axis=0)
         else:
             without_rows = precisions * (np.arange(len(precisions)) == len(variances))[:, None]
-            of_prior = Cholesky(equations.pattern, filled(*equations._cells, without_rows)).log_determinant
+            of_prior = Cholesky(
+                equations.pattern, filled(*equations._cells, without_rows)
+            ).log_determinant
         # A flat weight counts as 2π, which makes its density 1.
         flat = np.setdiff1d(np.arange(width - 1), equations._dense_precision.rows)
         prior[:, flat, flat] = 2 * pi
@@ -244,8 +267,12 @@ class Solved:
         """ΛR⁻¹ times (nodes, places, columns)."""
         own, root = self.equations, self.equations.root
         numbers = root.factors[:, None] * self.values[root.which]
-        matrix = block_diagonal(own.root_starts, own.pattern.place[root.columns], numbers, len(own.sparse))
-        return (matrix @ self.factor.backward(sides).reshape(-1, sides.shape[2])).reshape(sides.shape)
+        matrix = block_diagonal(
+            own.root_starts, own.pattern.place[root.columns], numbers, len(own.sparse)
+        )
+        return (matrix @ self.factor.backward(sides).reshape(-1, sides.shape[2])).reshape(
+            sides.shape
+        )
 
     @cached_property
     def gains(self) -> Array:

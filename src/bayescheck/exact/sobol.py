@@ -83,7 +83,10 @@ class Cloud:
         ]
         powers.sort(key=lambda own: (own.sum() > 2, -own @ np.log(widths)))
         degrees = np.arange(HIGHEST_DEGREE + 1)
-        basis = hermite(degrees[:, None], self.scores.T[:, None]) / np.sqrt(special.factorial(degrees))[:, None]
+        basis = (
+            hermite(degrees[:, None], self.scores.T[:, None])
+            / np.sqrt(special.factorial(degrees))[:, None]
+        )
         mean, sd = self.moments(kept)
         features = np.vstack(
             [
@@ -173,7 +176,9 @@ def integrate_by_sobol(
         cap = cloud.log_integral + log(len(cloud.points)) / 2
         transport = _Transport.like(Cloud(cloud.points, np.minimum(cloud.log_weights, cap)))
         if seed < ADAPTATIONS:
-            points, volumes = transport(qmc.Sobol(size, rng=seed).random(ADAPTING_POINTS << seed // 2))
+            points, volumes = transport(
+                qmc.Sobol(size, rng=seed).random(ADAPTING_POINTS << seed // 2)
+            )
             cloud = Cloud(points, log_density(points) + volumes)
     streams = [qmc.Sobol(size, rng=ADAPTATIONS + at) for at in range(SCRAMBLINGS)]
     points, log_weights = np.empty((0, size)), np.empty(0)
@@ -181,7 +186,10 @@ def integrate_by_sobol(
         count = max(FIRST_POINTS, len(points) // SCRAMBLINGS)
         uniform = np.stack([stream.random(count) for stream in streams], axis=1)
         more, volumes = transport(uniform.reshape(-1, size))
-        points, log_weights = np.vstack([points, more]), np.r_[log_weights, log_density(more) + volumes]
+        points, log_weights = (
+            np.vstack([points, more]),
+            np.r_[log_weights, log_density(more) + volumes],
+        )
         error = _error(Cloud(points, log_weights), watch)
         if not error > AIM or 2 * len(points) > budget:
             break
