@@ -42,9 +42,7 @@ class MixedPosterior(ExactPosterior):
     def __init__(self, model: Additive) -> None:
         self._model, self._scalars, size = model, model.scalars, len(model.scalars)
         if size > MOST_SCALARS:
-            raise Unavailable(
-                f"{size} scales are unknown, and quadrature handles {MOST_SCALARS}."
-            )
+            raise Unavailable(f"{size} scales are unknown, and quadrature handles {MOST_SCALARS}.")
         self._lay_out()
         self._equations = equations = NormalEquations(model)
         self.basis = "quadrature" if size else "closed form"
@@ -182,7 +180,9 @@ class MixedPosterior(ExactPosterior):
         count = int(np.clip(RULE_WORK / equations.work, fewest, max(fewest, MOST_NODES)))
         for times in 1, 2, 3:
             chosen, self._weights, rough = (
-                cloud.short_rule(times * count, self._watched(cloud.points) ** 2) if size else ([0], *np.ones((2, 1)))
+                cloud.short_rule(times * count, self._watched(cloud.points) ** 2)
+                if size
+                else ([0], *np.ones((2, 1)))
             )
             self._nodes, self._held = cloud.points[chosen], {}
             self._means, variances = self._at_nodes(moments)
