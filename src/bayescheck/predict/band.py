@@ -66,7 +66,7 @@ def band(
         if until is not None:
             column = pd.concat([column, typed(target, along, [until])], ignore_index=True)
         values = evenly(column, points).drop_duplicates()
-        if counts_trials(target, along):
+        if target.family.has_trials and counts_trials(target, along):
             values = values.round().drop_duplicates()
     rows = with_each(row, values)
     table = prediction.at(rows)

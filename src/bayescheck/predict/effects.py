@@ -120,7 +120,8 @@ def _values(
     """The values to compare, and the baseline's place among them."""
     column = input_column(target, of)
     if counts_trials(target, of):
-        raise InputError(f"{of!r} only counts the trials, so it has no effect on the rate.")
+        role = "counts the trials" if target.family.has_trials else "says how rows were measured"
+        raise InputError(f"{of!r} only {role}, so it has no effect to estimate.")
     usual = 0
     if at is not None:
         values = typed(target, of, at if pd.api.types.is_list_like(at) else [at])

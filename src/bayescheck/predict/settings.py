@@ -20,8 +20,8 @@ def input_column(target: DeclaredTarget, name: str) -> pd.Series:
 
 
 def counts_trials(target: DeclaredTarget, name: str) -> bool:
-    """Whether an input only says how many trials a row has."""
-    return target.family.has_trials and name in target.optional_inputs
+    """Whether an input only gives a row's trials, or its standard error or a limit."""
+    return name in target.optional_inputs and (target.family.has_trials or bool(target.keywords))
 
 
 def has_levels(column: pd.Series) -> bool:
