@@ -185,6 +185,11 @@ def test_a_simulated_table_is_censored_anew_and_has_a_row_for_each_copy():
     np.testing.assert_array_equal(again.keywords["censored"] != 0, again.y == 0)
 
 
+def test_hidden_states_refuse_the_row_keys_that_they_would_ignore():
+    with pytest.raises(InputError, match="do not take `weights`"):
+        bc.Mixture("y ~ 1", weights="copies").bind(TABLE)
+
+
 def test_labels_take_their_order_from_the_table_or_the_model():
     words = ["low", "mid", "high"]
     table = TABLE.assign(grade=np.array(words)[TABLE["grade"]])

@@ -189,7 +189,9 @@ class Truncated(Wrapper, Numeric):
 
     @np.errstate(all="ignore")
     def log_tail(self, xp: Any, y: Tensor, eta: Tensor, above: bool, **given: Any) -> Tensor:
-        low, high = (y + int(self.is_discrete), given.get("upper")) if above else (given.get("lower"), y)
+        low, high = (
+            (y + int(self.is_discrete), given.get("upper")) if above else (given.get("lower"), y)
+        )
         return xp.minimum(
             self._between(xp, low, high, eta, given) - self._log_mass(xp, eta, given), 0
         )

@@ -60,7 +60,7 @@ def suggest(
         )
     target, rng = result.declared, generator(result, seed)
     if target.family.predicts_classes:
-        raise InputError("Classes have no order, so there is no best outcome to look for.")
+        raise InputError("Labels have no size, so there is no best outcome to look for.")
     sign = (1 if goal == GOALS[0] else -1) * _direction(result)
     paths = count if by == "thompson" else count - 1
     if paths and result.posterior.kind == "point":

@@ -24,6 +24,7 @@ MOST_STATES = 10
 # The default prior of a state's noise is InverseGamma(shape, scale × a rough fit's noise).
 NOISE_SHAPE, NOISE_SCALE = 3.0, 1.5
 STEP = "step"
+ROW_KEYS = ("weights", "se", "left_censored", "right_censored", "truncated")
 
 
 class _Within(Regression):
@@ -71,6 +72,12 @@ class Mixture(FormulaModel):
             raise InputError(
                 f"States are told apart only by their order, so they share their priors, and {key} "
                 "cannot have its own."
+            )
+        for key in (key for key in ROW_KEYS if getattr(self, key)):
+            raise InputError(f"Hidden states do not take `{key}`. Leave it out, or use Regression.")
+        if self.outcome_family.is_ordered:
+            raise InputError(
+                "States are told apart by an intercept, which ordinal lacks. Use categorical."
             )
         within = declared.bind(data)
         model = within.additive
