@@ -168,7 +168,7 @@ class Enumerated(ExactPosterior):
         latent: Callable[[Array, pd.DataFrame], Latent],
     ) -> None:
         """In a mixture, every row starts a sequence."""
-        rows, steps, size = model.count, len(sequences.row_at), states.count
+        rows, steps, size = len(model.y), len(sequences.row_at), states.count
         if rows > MOST_ROWS or steps > 64 or size**steps > MOST_ASSIGNMENTS:
             raise Unavailable(
                 f"Exact lists every assignment of states, for {MOST_ROWS} rows and "

@@ -10,6 +10,7 @@ from scipy import special
 from bayescheck.core.arrays import Array, Tensor
 from bayescheck.core.family import Family
 from bayescheck.core.predictive import Latent, average, varies
+from bayescheck.core.states import pick
 from bayescheck.families.quantiles import point_ends
 
 SHARE, GAP = "@share", "@gap"
@@ -106,6 +107,30 @@ class Mixed(Family):
             drawn = np.where(left >= 0, self.member.sample(own, rng, **keywords), drawn)
             left = left - share
         return drawn
+
+    def is_mass(self, y: Array) -> Array:
+        return self.member.is_mass(y)
+
+    def pit(self, y: Array, latent: Latent, rng: np.random.Generator) -> Array:
+        """A row's uniform is the same for every member."""
+        seed = rng.integers(2**63)
+        each = (
+            share * self.member.pit(y, Latent(eta, given=given), np.random.default_rng(seed))
+            for share, eta, given in _members(latent.mean, latent.given)
+        )
+        return np.asarray(sum(each))
+
+    def completed(self, y: Array, latent: Latent, rng: np.random.Generator) -> tuple[Array, Latent]:
+        """What was not seen comes from a member that is drawn given what was."""
+        if len(self.member.parts) == 1:
+            return y, latent
+        shares, etas, keywords = zip(*_members(latent.mean, latent.given), strict=True)
+        parts = [Latent(eta, given=given) for eta, given in zip(etas, keywords, strict=True)]
+        heights = [self.member.log_likelihoods(y, part.components(slice(1)))[0] for part in parts]
+        chances = np.stack(shares, axis=2)
+        drawn = pick(special.softmax(np.log(chances[0] + 1e-300) + np.transpose(heights), 1), rng)
+        filled, full = zip(*(self.member.completed(y, part, rng) for part in parts), strict=True)
+        return np.choose(drawn, filled), mixed_latent(full, chances, latent.weights)
 
     def simulable(self, eta: Array) -> Array:
         return self.member.simulable(eta)

@@ -19,6 +19,8 @@ type Report = Callable[[Array], Array]
 
 # Past this many parameters nothing dense is built, unless the user names a method that needs it.
 DENSE_LIMIT = 400
+# Chains that enter a mode so many times pass freely in and out of it.
+FREE_ENTRIES = 30
 DRAWS_A_MODE = 64
 # Chains cannot be believed in a neck whose log scale they spread over more than this.
 DEEPEST_NECK = log(8)
@@ -84,8 +86,15 @@ class Terrain:
         claims = [
             b.log_mass + b.gaussian.log_density_at(b.gaussian.pull(points)) for b in self.basins
         ]
-        visits = np.bincount(np.argmax(claims, axis=0), minlength=len(claims)) / len(points)
-        error = self._error_of(visits, report)
+        owners, shares = np.argmax(claims, axis=0), self.shares
+        visits = np.bincount(owners, minlength=len(claims)) / len(points)
+        if self.symmetries:
+            # The domain's edge cuts one hump into several whose Gaussians overstate their masses,
+            # so chains that keep passing between some are the better judge of their shares.
+            entries = np.bincount(owners[1:][np.diff(owners) != 0], minlength=len(claims))
+            if (free := entries >= FREE_ENTRIES).any():
+                shares[free] = visits[free] * shares[free].sum() / visits[free].sum()
+        error = self._error_of(shares, visits, report)
         if error < 0.1:
             return Verdict("trusted")
         at = int(np.argmax(np.abs(np.log((visits + 1e-9) / self.shares))))
@@ -96,13 +105,13 @@ class Terrain:
             "smc, which weighs the modes, or a prior that rules one out.",
         )
 
-    def _error_of(self, visits: Array, report: Report) -> float:
+    def _error_of(self, expected: Array, visits: Array, report: Report) -> float:
         """How far these shares of the modes put an sd off, as a fraction, or a mean, in two sds."""
         z = matched_draws(DRAWS_A_MODE, self.main.dimension, np.random.default_rng(0))
         values = np.vstack([report(basin.gaussian.push(z)) for basin in self.basins])
         true, found = (
             Gaussian.of(values, np.repeat(shares, len(z)) / len(z), dense=False)
-            for shares in (self.shares, visits)
+            for shares in (expected, visits)
         )
         errors = np.abs([(found.mean - true.mean) / 2, found.sd - true.sd])
         varies = true.sd > 1e-9 * np.abs(true.mean)

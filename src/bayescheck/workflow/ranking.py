@@ -127,7 +127,8 @@ def rank(
         if are_graphs:
             return graphs.score_by_evidence(name, result, Workspace(result.target, settings.seed))
         # Whatever was too hard for importance on all the rows will be so on most of them.
-        again = "nuts" if method == "auto" and result.method == "nuts" else method
+        is_hard = result.method == "nuts" or result.verdict != "trusted"
+        again = "nuts" if method == "auto" and is_hard else method
         return score(
             name,
             result,
@@ -223,7 +224,7 @@ def _validation(
     in_time = [target for target in common.targets.values() if isinstance(target, Sequential)]
     if in_time and scheme in ("loo", "rolling") and by is None:
         times = in_time[0].times()
-        usual = min(FEWEST_UNITS, max(len(np.unique(times)) // 2, 1))
+        usual = min(FEWEST_UNITS, max(len(set(times)) // 2, 1))
         return Validation.of("rolling", usual if folds is None else folds, times, seed)
     if scheme == "loo":
         if folds is not None or by is not None:

@@ -46,7 +46,10 @@ class Written:
         }
         if self.states.is_markov:
             arrays |= {key: steps.astype(int) for key, steps in vars(self.sequences).items()}
-        return prior_arrays(self.model) | row_arrays(self.model, reduced=False) | arrays
+        rows = row_arrays(self.model, reduced=False)
+        # The constant holds what normalises one state's priors, and every state has those.
+        arrays["constant"] = np.array(rows["constant"] + (size - 1) * self.model.log_normaliser)
+        return prior_arrays(self.model) | rows | arrays
 
     def _members(self, data: Mapping[str, Tensor]) -> list[Writing]:
         import pymc as pm
@@ -138,7 +141,7 @@ class Written:
         return np.hstack([own.reshape(len(chances), -1) for own in (np.transpose(columns), logits)])
 
     def prior(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-        scalars = self.model.scalars.draw(count * self.states.count, rng)
+        scalars = self.model.prior_scalars(count * self.states.count, rng)
         chances = dirichlet(np.tile(self.concentration, (count, 1, 1)), rng)
         return scalars, self.model.prior_weights(scalars, rng), chances
 

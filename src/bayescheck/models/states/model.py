@@ -103,7 +103,10 @@ class Mixture(FormulaModel):
     def _kept_open(self, constant: Constant, within: AdditiveTarget) -> Constant:
         """A state that shrank onto one row would have any likelihood, so small noise is barred."""
         name, model = constant.stack, within.additive
-        if name != model.family.noise or name not in within.description.default_priors:
+        if (
+            name not in (model.family.noise, "sigma")
+            or name not in within.description.default_priors
+        ):
             return constant
         if constant.parameters[0].is_fixed:
             return constant
@@ -141,6 +144,8 @@ class HMM(Mixture):
 
     def bind(self, data: TableLike | None = None) -> MarkovTarget:
         priors, source, declared = self._chance_priors(), self.source(data), self._placing
+        if self.weights:
+            raise InputError("Each row of an HMM is one step, so it takes no `weights`.")
         if self.time is not None and self.time == self.by:
             raise InputError(f"{self.time!r} cannot be both `time` and `by`.")
         within = self._bound(declared, source)

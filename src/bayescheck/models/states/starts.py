@@ -24,7 +24,7 @@ class Lines:
         """None where η is no single number with a weight to fit."""
         if model.family.has_classes or not model.linear.size:
             return None
-        chosen = evenly(model.count, MOST_ROWS)
+        chosen = evenly(len(model.y), MOST_ROWS)
         design, known = model.columns_at(rows := model.rows.iloc[chosen])
         z = model.family.linearised(model.y[chosen], **model.response.given(rows))
         return cls(np.asarray(design), z - known, count)

@@ -21,7 +21,7 @@ from bayescheck.core.states import Sequences, States, pick
 from bayescheck.core.target import Description, Node
 from bayescheck.data import Table
 from bayescheck.data.algebra import Inverse
-from bayescheck.errors import Unavailable
+from bayescheck.errors import InputError, Unavailable
 from bayescheck.exact.node_laws import LEAST_CHANCE
 from bayescheck.exact.states import Enumerated
 from bayescheck.families.mixed import Mixed, mixed_latent
@@ -84,6 +84,14 @@ class MixtureTarget(DeclaredTarget):
     def optional_inputs(self) -> tuple[str, ...]:
         return self.within.optional_inputs
 
+    @property
+    def frequencies(self) -> Array | None:
+        return self.within.frequencies
+
+    @property
+    def keywords(self) -> dict[str, Array]:
+        return self.within.keywords
+
     def outcome_inverse(self) -> Inverse | None:
         return self.within.outcome_inverse()
 
@@ -131,7 +139,7 @@ class MixtureTarget(DeclaredTarget):
         return JointMode(self.plain(jacobian=0.0))
 
     def exact(self) -> Enumerated:
-        if len(self.y) < 100 and (self._written.arrays["repeats"] != 1).any():
+        if self.frequencies is not None:
             raise Unavailable("Exact lists the states of unweighted rows only; use nuts.")
         model = self.within.additive
         return Enumerated(model, self.states, self.concentration, self.sequences, self.latent)
@@ -184,6 +192,14 @@ class MixtureTarget(DeclaredTarget):
     def refit(self, positions: Array | None = None, y: Array | None = None) -> Self:
         within = self.within.refit(positions, y)
         return replace(self, table=within.table, within=within)
+
+    def reweighted(self, frequencies: Array) -> Self:
+        within = self.within.reweighted(frequencies)
+        return replace(self, table=within.table, within=within)
+
+    def require_simulable(self) -> None:
+        if self.model.weights or self.model.right_censored or self.model.left_censored:
+            raise InputError("Hidden states cannot be calibrated on weighted or censored rows.")
 
     def state(self) -> Json:
         return {"within": self.within.state()}
