@@ -28,7 +28,7 @@ def forest(trials: pd.DataFrame, fit: bc.Fit) -> bc.Section:
     alone, pooled = (np.mean((each - trials["true_ratio"]) ** 2) ** 0.5 for each in estimates)
     return bc.Section(
         "Each trial, given the others",
-        "A small trial is pulled toward the rest, and a large one hardly moves. Against the true "
+        "A small trial is pulled toward the rest more than a large one is. Against the true "
         f"effects, the root mean squared error goes from {alone:.2f} to {pooled:.2f}.",
         bc.Figure(figure, "95% intervals. A new trial's takes in how trials differ.", "forest"),
     )

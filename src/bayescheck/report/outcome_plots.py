@@ -100,11 +100,11 @@ def rootogram(target: Predicting, replicates: Replicates) -> Figure:
     keys = [Key("data", MODEL_PALE, "area"), Key("expected", MODEL, "solid")]
     with sheet(1, 1, [*keys, Key("where 90% of bars end", INK, "solid")]) as drawn:
         [axes] = drawn.axes
+        axes.use_sticky_edges = False
         axes.bar(counts, -np.sqrt(found), 0.8, expected, color=MODEL_PALE)
         axes.plot(counts, expected, "o-", color=MODEL, ms=3.5, lw=1.2)
         axes.vlines(counts, lower, upper, color=INK, lw=1)
         axes.axhline(0, color=GREY, lw=0.7)
-        axes.use_sticky_edges = False
         axes.set(
             xlabel=f"{short(target.outcome_name, 34)} (the last is {last} or more)", ylabel="√ rows"
         )
