@@ -179,8 +179,9 @@ def row_scores(
     score, information = working(model.family, predictor, model.y, fitted.mean, fitted.given)
     if np.ndim(information) > score.ndim:
         information = np.diagonal(information, axis1=-2, axis2=-1)
-    shape = len(model.y), -1
-    return score.reshape(shape), np.broadcast_to(information, score.shape).reshape(shape)
+    shape, repeats = (len(model.y), -1), model.repeats[:, None]
+    information = np.broadcast_to(information, score.shape)
+    return repeats * score.reshape(shape), repeats * information.reshape(shape)
 
 
 def rough_fit(model: Additive, guesses: Array | None = None) -> Pilot:

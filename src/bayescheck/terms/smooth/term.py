@@ -122,6 +122,13 @@ class Smooths(Bases):
     def _resolutions(self, model: Additive, scalars: Array, weights: Array) -> Iterator[Resolution]:
         placed = model.place_of(self)
         score, information = row_scores(model, str(placed.predictor), scalars, weights)
+        # A weight that only one row informs, as in a series, is to a curve just more noise.
+        for other in (other for other in model.placed if other.predictor == placed.predictor):
+            given = model.scales(other, scalars[None]), weights[None, other.weights], model.rows
+            if other is not placed and (found := other.term.apart(*given))[1] is not None:
+                absorbed = (other.term.at(*given)[0] - found[0]).reshape(score.shape)
+                shrink = 1 / (1 + information * np.reshape(found[1], score.shape))
+                score, information = shrink * (score + information * absorbed), shrink * information
         for at, (spline, sd) in enumerate(zip(self.bases, self.sds, strict=True)):
             own = weights[placed.weights][self._owners == at].reshape(-1, self.width)
             yield Resolution(spline, sd, model.rows, own, score, information)
