@@ -126,7 +126,14 @@ class GaussianProcess(Term):
         return jittered(self.kernel.covariance(self.theta(scales, xp), pairs, xp), xp)
 
     def root(self, scales: Scales, data: Mapping[str, Any], xp: Any = np) -> Tensor:
-        return xp.linalg.cholesky(self.covariance(scales, data, xp)).ravel()
+        if xp is not np:
+            return xp.linalg.cholesky(self.covariance(scales, data, xp)).ravel()
+        thetas = self.theta(scales)
+        roots = np.empty((*thetas.shape[:-1], self.inducing.size**2))
+        for at in np.ndindex(thetas.shape[:-1]):
+            root, failed = lapack.dpotrf(jittered(self.inducing.covariance(thetas[at])), lower=True)
+            roots[at] = np.nan if failed else root.ravel()
+        return roots
 
     def normal_prior(self, scales: Scales, *, dense: bool) -> NormalPrior:
         """With a root of few columns, which is nearer to the covariance than the jitter is."""
