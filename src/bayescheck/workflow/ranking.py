@@ -7,6 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayescheck.assess import graphs
@@ -224,7 +225,8 @@ def _validation(
     if in_time and scheme in ("loo", "rolling") and by is None:
         times = in_time[0].times()
         usual = min(FEWEST_UNITS, max(len(set(times)) // 2, 1))
-        return Validation.of("rolling", usual if folds is None else folds, times, seed)
+        folds = usual if folds is None else folds
+        return Validation.of("rolling", folds, times, seed, np.ones(len(times)))
     if scheme == "loo":
         if folds is not None or by is not None:
             raise InputError(
