@@ -1,5 +1,6 @@
 """Growth curves whose levels and slopes are correlated, and what two bars would lose."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,17 +23,23 @@ def plants() -> pd.DataFrame:
     return pd.DataFrame({"plant": [f"p{at}" for at in plant], "week": week, "height": height})
 
 
-def two_bars(table: pd.DataFrame, correlated: bc.Fit) -> bc.Section:
-    independent = bc.fit(bc.Regression("height ~ week + (1 + week || plant)"), table, seed=SEED)
-    new = pd.DataFrame({"plant": "new", "week": [0, WEEKS - 1]})
-    fits = {"correlated": correlated, "independent": independent}
-    sds = pd.DataFrame({name: fit.predict(new)["sd"] for name, fit in fits.items()})
-    sds["in the table"] = table.groupby("week")["height"].std()[new["week"]].to_numpy()
+def two_bars(table: pd.DataFrame) -> bc.Section:
+    new, sds = pd.DataFrame({"plant": "new", "week": [0, WEEKS - 1]}), {}
+    for bars, first in product(("|", "||"), (0, 2000)):
+        model = bc.Regression(f"height ~ week + (1 + week {bars} plant)")
+        fit = bc.fit(model, table.assign(week=table["week"] + first), seed=SEED)
+        name = f"{'correlated' if bars == '|' else 'independent'}, from week {first}"
+        sds[name] = fit.predict(new.assign(week=new["week"] + first))["sd"].to_numpy()
+    sds["the table's plants"] = table.groupby("week")["height"].std()[new["week"]].to_numpy()
     return bc.Section(
         "One bar or two",
-        "Plants that start tall also grow fast, so they fan out more than independent effects, "
-        "written with two bars, can say.",
-        bc.Table(sds.set_axis(pd.Index(new["week"])).round(2), "The sd of a new plant's height."),
+        "Where the weeks are counted from should not matter, and with correlated effects it does "
+        "not. Independent effects, written with two bars, make the plants most alike at week 0. "
+        "Counted from 2000, they can no longer fan out.",
+        bc.Table(
+            pd.DataFrame(sds, ["first week", "last week"]).T.round(2).rename_axis("effects"),
+            "The sd of a new plant's height.",
+        ),
     )
 
 
@@ -46,7 +53,7 @@ def main(reports: Path = REPORTS) -> None:
         intro=f"Simulated heights of {PLANTS} plants over {WEEKS} weeks. A plant's first height "
         f"and its growth have a true correlation of {CORRELATION}, and the exact posterior gives "
         f"{found['mean']:.2f} (95% interval {found['lower']:.2f} to {found['upper']:.2f}).",
-        sections=[two_bars(table, comparison["exact"])],
+        sections=[two_bars(table)],
         command="uv run python analyses/slopes.py",
     )
 

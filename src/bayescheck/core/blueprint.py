@@ -53,8 +53,8 @@ class Blueprint:
     """False where the density has kinks, so that a Hessian says little about its width."""
     conditional: int = 0
     """How many last coordinates are exactly standard normal and independent of the rest."""
-    is_whitened: bool = False
-    """Whether all but a few coordinates are nearly standard normal, so that little needs tuning."""
+    leading_scales: int = 0
+    """How many first coordinates are scales, if the rest are all nearly standard normal; else 0."""
     target_accept: float = 0.8
     """The acceptance rate at which NUTS should first try this geometry."""
     sources: tuple[object, ...] = ()

@@ -26,6 +26,8 @@ SLIGHT_MODE = 0.02
 EMPTY_REGION = 15.0
 MOST_UNTHINNED = 4
 LONG_TUNING = 1000
+# Seven steps reach an independent draw in up to so many dimensions, if no log scale's sd is wider.
+SHORT_DEPTH, MOST_FOR_SHORT_PATHS, NARROW_SCALE = 3, 1000, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,9 +142,18 @@ class NUTS(Method):
             state=run,
         )
 
+    def _can_be_short(self, workspace: Workspace) -> bool:
+        """On a standard normal, a path that goes on to its U-turn only makes draws antithetic."""
+        main = workspace.terrain.main
+        if not workspace.fast.blueprint.leading_scales or "max_depth" in self.model_fields_set:
+            return False
+        scales = main.sd[: workspace.fast.blueprint.leading_scales]
+        return main.dimension <= MOST_FOR_SHORT_PATHS and bool(scales.max() < NARROW_SCALE)
+
     def _go_on(
         self, workspace: Workspace, earlier: _Chains | None, rate: float, rng: np.random.Generator
     ) -> _Chains:
+        is_short = earlier is None and self._can_be_short(workspace)
         if earlier is None:
             chains, is_blind = _first_chains(workspace, self.chains, rng)
             tune = _first_tuning(workspace)
@@ -157,14 +168,17 @@ class NUTS(Method):
             tune=self.tune or tune,
             thin=self._thin,
             target_accept=rate,
-            maxdepth=self.max_depth,
+            maxdepth=SHORT_DEPTH if is_short else self.max_depth,
         )
+        if is_short:
+            # The paths were meant to end there, far short of `max_depth`.
+            stats["reached_max_treedepth"][:] = False
         return replace(earlier, points=points, stats=stats, rate=rate)
 
 
 def _first_tuning(workspace: Workspace) -> int:
     """Whitening leaves little to tune where the posterior is nearly Gaussian."""
-    is_easy = workspace.fast.blueprint.is_whitened or workspace.terrain.basins[0].misfit < 2
+    is_easy = workspace.fast.blueprint.leading_scales or workspace.terrain.basins[0].misfit < 2
     return 200 if is_easy else 600
 
 

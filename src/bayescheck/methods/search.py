@@ -40,7 +40,7 @@ def initial_region(blueprint: Blueprint) -> Gaussian:
 def survey(evaluate: Evaluate, blueprint: Blueprint, rng: np.random.Generator) -> Terrain:
     region = initial_region(blueprint)
     size, peak = region.dimension, None
-    if size > (MOST_WHITENED if blueprint.is_whitened else DENSE_LIMIT):
+    if size > (MOST_WHITENED if blueprint.leading_scales else DENSE_LIMIT):
         first = _settle(evaluate, [region], rng)
     else:
         # A symmetric model's own start is a saddle, from which no climb moves.

@@ -27,7 +27,7 @@ from bayescheck.terms.base import EFFECTS, SCALES, WORKING, Moments, Scales, Ter
 from bayescheck.terms.centring import Centres, centre_columns
 from bayescheck.terms.setting import Restoring, Setting
 
-DEFAULT_CORRELATION = make_prior(LKJ, 2)
+DEFAULT_CORRELATION = make_prior(LKJ, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -81,7 +81,7 @@ def fast_blueprint(model: Additive) -> Blueprint:
             "rounding": np.array(min(WIDEST_ROUNDING, ROUNDING / max(block.size, 1) ** 0.5))
         },
         conditional=block.size * collapses,
-        is_whitened=_has_only_groups(model, change),
+        leading_scales=len(model.scalars) * _has_only_groups(model, change),
         target_accept=(SEARCHED_ACCEPTANCE if model.modes else UNEVEN_ACCEPTANCE)
         if is_uneven and not _has_only_groups(model, change)
         else 0.8,
