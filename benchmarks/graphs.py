@@ -1,6 +1,7 @@
 """Time a large network's fit and query, and an HMM beside the same model in PyMC's scan."""
 
 import argparse
+import sys
 import time
 from pathlib import Path
 
@@ -11,8 +12,9 @@ import bayescheck as bc
 from benchmarks.processes import markdown, publish
 
 NODES, NETWORK_ROWS, STATES, HMM_ROWS = 30, 100_000, 3, 10_000
-# A gradient through scan takes so long that the rival gets one short chain.
-RIVAL_TUNING, RIVAL_DRAWS = 150, 300
+# A gradient through scan takes so long that the rival gets one short chain, whose early
+# trajectories are kept from running to hundreds of steps.
+RIVAL_TUNING, RIVAL_DRAWS, RIVAL_DEPTH = 100, 150, 4
 
 
 def network() -> dict[str, str]:
@@ -38,6 +40,7 @@ def _row(
     seconds, cpu = time.perf_counter() - started, time.process_time() - used
     rate = "" if ess is None else f"{ess / cpu:,.1f}"
     times = {"Seconds": f"{seconds:.2f}", "CPU seconds": f"{cpu:.2f}"}
+    print(f"{job}: {how}, {cpu:.1f} CPU seconds {rate}", file=sys.stderr)
     return {"Job": job, "By": how, **times, "Least ESS a CPU second": rate}
 
 
@@ -90,7 +93,13 @@ def by_scan(rows: pd.DataFrame) -> dict[str, str]:
     compiled = nutpie.compile_pymc_model(model, jitter_rvs=set())
     started, used = time.perf_counter(), time.process_time()
     trace = nutpie.sample(
-        compiled, draws=RIVAL_DRAWS, tune=RIVAL_TUNING, chains=1, seed=1, progress_bar=False
+        compiled,
+        draws=RIVAL_DRAWS,
+        tune=RIVAL_TUNING,
+        chains=1,
+        maxdepth=RIVAL_DEPTH,
+        seed=1,
+        progress_bar=False,
     )
     sizes = az.ess(trace, var_names=["mean", "sigma", "initial", "moves"])
     ess = min(float(own.min()) for own in sizes.data_vars.values())
@@ -101,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--docs", type=Path, help="a page whose marked section takes the table")
     given, rows = parser.parse_args(), regimes()
-    table = [network(), ours(rows, "auto"), ours(rows, "nuts"), by_scan(rows)]
+    table = [network(), ours(rows, "nuts"), ours(rows, "auto"), by_scan(rows)]
     print(text := markdown(list(table[0]), [list(line.values()) for line in table]))
     if given.docs:
         publish(given.docs, "graphs", text)
