@@ -1,5 +1,7 @@
 """Every family and row key, declared, through the verbs that need no compiling."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -222,3 +224,11 @@ def test_labels_take_their_order_from_the_table_or_the_model():
 def test_what_cannot_be_is_refused_with_what_to_write(formula, keys, message):
     with pytest.raises(InputError, match=message):
         bc.Regression(formula, **keys).bind(TABLE)
+
+
+def test_an_exact_fit_of_censored_rows_passes_calibration():
+    with ThreadPoolExecutor(1) as pool:
+        model = declared("right_censored", "1", family="exponential")
+        found = bc.calibrate(model, TABLE, "exact", replicates=60, seed=1, executor=pool)
+    assert found.fit_verdicts == {"trusted": 60}
+    assert found.verdict.reasons[0].startswith("No test failed")

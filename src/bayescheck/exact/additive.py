@@ -26,7 +26,8 @@ def exact_posterior(model: Additive) -> ExactPosterior:
     linear = model.linear
     forms = linear.distributions - {"Normal", "Flat"}
     if not model.family.is_gaussian:
-        obstacle = f"The {model.family.name} family has no closed form"
+        declared = ", as it is declared here," * model.family.parts[-1].is_gaussian
+        obstacle = f"The {model.family.name} family{declared} has no closed form"
     elif not model.is_gaussian:
         obstacle = "Noise that has its own formula has no closed form"
     elif linear.shrinkage.is_local:

@@ -46,14 +46,18 @@ class Response:
         """
         given = {}
         if self.trials:
-            given["trials"] = require_counts(_column(self.trials, rows, 1), self.trials, least=1)
+            given["trials"] = require_counts(
+                _column(parse_expression(self.trials), rows, 1), self.trials, least=1
+            )
         if self.se:
-            errors = _column(self.se, rows, np.nan)
+            errors = _column(parse_expression(self.se), rows, np.nan)
             _refuse(errors[errors <= 0], self.se, "A standard error is above zero")
             given["se"] = errors.fillna(0).to_numpy()
         for end, limit in self.limits:
             missing = -np.inf if end == "lower" else np.inf
-            values = _column(limit, rows, missing) if isinstance(limit, str) else limit
+            values = (
+                _column(parse_expression(limit), rows, missing) if isinstance(limit, str) else limit
+            )
             given[end] = np.full(len(rows), values, float)
         return given | ({"censored": self._censored(rows)} if self.censoring else {})
 
@@ -62,7 +66,7 @@ class Response:
             return rows[f"{SIMULATED}censored"].to_numpy()
         sides = np.zeros(len(rows))
         for side, text in self.censoring:
-            marks = _column(text, rows, 0)
+            marks = _column(parse_condition(text), rows, 0)
             rule = 'Censoring takes 0 and 1, true and false, or a condition such as "status == 1"'
             _refuse(marks[~marks.isin((0, 1))], text, rule)
             _refuse(marks[marks * sides != 0], text, "No row can be censored on both sides")
@@ -75,8 +79,8 @@ class Response:
         return self.family.encode(outcome, self.name, self.classes, **self.given(rows), **named)
 
 
-def row_expression(text: str) -> Expression:
-    """A column, arithmetic, or a condition."""
+def parse_condition(text: str) -> Expression:
+    """A comparison, or else a column or arithmetic."""
     return parse_arithmetic(text) if _CONDITION.search(text) else parse_expression(text)
 
 
@@ -84,13 +88,12 @@ def frequencies(text: str | None, rows: pd.DataFrame) -> Array | None:
     """How many times each row counts."""
     if text is None:
         return None
-    counts = _column(text, rows, 1)
+    counts = _column(parse_expression(text), rows, 1)
     _refuse(counts[counts < 0], text, "A weight is how many times its row counts, so zero or more")
     return counts.to_numpy()
 
 
-def _column(text: str, rows: pd.DataFrame, missing: float) -> pd.Series:
-    expression = row_expression(text)
+def _column(expression: Expression, rows: pd.DataFrame, missing: float) -> pd.Series:
     is_present = set(expression.columns) <= set(rows.columns)
     return pd.Series(expression.evaluate(rows) if is_present else np.nan, rows.index).fillna(
         missing

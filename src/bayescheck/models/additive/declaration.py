@@ -9,14 +9,14 @@ from pydantic import Field, field_validator
 
 from bayescheck.core.family import Family
 from bayescheck.core.model import Model, as_label
-from bayescheck.data import Design, Formula, Table, parse_formula
+from bayescheck.data import Design, Formula, Table, parse_expression, parse_formula
 from bayescheck.errors import InputError, listing, unknown
 from bayescheck.families import FAMILIES, family_named, wrapped
 from bayescheck.families.limits import LEFT, RIGHT
 from bayescheck.families.ordinal import in_order
 from bayescheck.terms.basis import Basis
 from bayescheck.terms.laplace import MAIN
-from bayescheck.terms.response import Response, row_expression
+from bayescheck.terms.response import Response, parse_condition
 
 # What other packages write on a formula's left side, and what stands for it here.
 ELSEWHERE = {
@@ -140,7 +140,8 @@ class FormulaModel(Model):
     @property
     def record_columns(self) -> tuple[str, ...]:
         """Those that say how the training rows were recorded, and play no part in prediction."""
-        return _columns(self.weights, self.left_censored, self.right_censored)
+        marking = (name for _, text in self._censoring for name in parse_condition(text).columns)
+        return *_columns(self.weights), *marking
 
     @field_validator("formula", mode="before")
     @classmethod
@@ -201,5 +202,5 @@ class FormulaModel(Model):
 
 def _columns(*texts: object) -> tuple[str, ...]:
     return tuple(
-        name for text in texts if isinstance(text, str) for name in row_expression(text).columns
+        name for text in texts if isinstance(text, str) for name in parse_expression(text).columns
     )
