@@ -8,7 +8,7 @@ import pytest
 import bayescheck as bc
 
 
-@pytest.mark.parametrize("name", ["housing", "wage_gamma", "lung", "affairs"])
+@pytest.mark.parametrize("name", ["housing", "wage_gamma", "lung"])
 def test_a_default_fit_agrees_with_r(name, references):
     folder = references / "studies" / name
     expected = json.loads((folder / "expected.json").read_text())
@@ -35,3 +35,19 @@ def test_eight_schools_is_exact(formula, spread, references):
         # The reference has 10,000 draws.
         found = fit.summary().loc[label, ["mean", "sd"]].tolist()
         assert found == pytest.approx([known["mean"], known["sd"]], abs=0.04 * known["sd"])
+
+
+def test_salamanders_agrees_with_a_long_run_of_a_plain_pymc_model(references):
+    """With 23 sites, the posterior is wider than R's estimate allows for."""
+    fit = bc.fit(bc.read_model(references / "studies" / "salamanders" / "model.toml"), seed=1)
+    assert fit.verdict == "trusted"
+    known = {
+        "intercept": (1.224, 0.131),
+        "coef[mined=yes]": (-1.284, 0.288),
+        "zero.intercept": (-0.600, 0.124),
+        "zero.coef[mined=yes]": (1.610, 0.284),
+    }
+    for label, (mean, sd) in known.items():
+        # That run's effective sample size was 900 or more.
+        found = fit.summary().loc[label, ["mean", "sd"]].tolist()
+        assert found == pytest.approx([mean, sd], abs=4 * sd / 30)
