@@ -62,7 +62,7 @@ def main() -> None:
     for formula, rows in splines:
         (ours, result), theirs = timed(formula, rows), by_mgcv(formula, rows)
         lines.append([f"`{formula}`", f"{len(rows):,}", f"{ours:.2f}", result, f"{theirs:.2f}"])
-    for count in 200, 2_000, 20_000:
+    for count in 2_000, 20_000:
         ours, result = timed(formula := "y ~ t + ar1(t)", series(count), 1)
         lines.append([f"`{formula}`", f"{count:,}", f"{ours:.2f}", result, "–"])
     print(text := markdown(["Formula", "Rows", "Seconds", "Result", "mgcv's seconds"], lines))
