@@ -19,7 +19,7 @@ def table(rows=60, groups=8, others=5):
     level = rng.normal(size=groups)
     y = level[g] + (1 + 0.5 * level + 0.4 * rng.normal(size=groups))[g] * x
     y += 0.6 * rng.normal(size=others)[h] + 0.7 * rng.normal(size=rows)
-    labels = {"g": g, "h": h, "top": g // 2, "arm": rng.integers(3, size=rows)}
+    labels = {"g": g, "h": h, "top": g // 2, "arm": rng.choice(list("abc"), rows)}
     return pd.DataFrame(
         {"y": y, "x": x, "t": np.arange(rows)} | {k: v.astype(str) for k, v in labels.items()}
     )

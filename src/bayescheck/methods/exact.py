@@ -18,7 +18,7 @@ from bayescheck.methods.workspace import Workspace
 
 MOST_COMPARED = 12
 # Unless the user names a number, a model with very many effects stores fewer draws.
-MOST_STORED, FEWEST_DRAWS = 20_000_000, 100
+MOST_STORED, FEWEST_DRAWS = 12_000_000, 100
 # A kurtosis: 3 for one normal, and 1 for two that are far apart.
 TWO_HUMPS = 2.2
 
