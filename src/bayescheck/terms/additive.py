@@ -407,9 +407,8 @@ class Additive:
             own = term.shown_weights.values()
             matrices.append(sparse.vstack([sparse.csr_array(matrix) for matrix, _ in own]))
             shifts += [shift + np.zeros(matrix.shape[0]) for matrix, shift in own]
-        return sparse.csr_array(sparse.block_diag(matrices or [np.empty((0, 0))])), np.concatenate(
-            [[], *shifts]
-        )
+        matrix = sparse.block_diag(matrices or [sparse.csr_array((0, 0))], "csr")
+        return matrix, np.concatenate([[], *shifts])
 
     @property
     def rows_in_memory(self) -> int:

@@ -200,10 +200,9 @@ class Likelihood:
             blocks.append(joined if width == 1 else joined[by_column][:, by_column])
         if len(blocks) == 1:
             return np.concatenate(gradients), blocks[0]
-        is_sparse = any(map(sparse.issparse, blocks))
-        return np.concatenate(gradients), sparse.csr_array(
-            sparse.block_diag(blocks)
-        ) if is_sparse else linalg.block_diag(*blocks)
+        if any(map(sparse.issparse, blocks)):
+            return np.concatenate(gradients), sparse.csr_array(sparse.block_diag(blocks))
+        return np.concatenate(gradients), linalg.block_diag(*blocks)
 
 
 def working(
