@@ -90,11 +90,12 @@ def plan_elimination(prior: GaussianBlock, pilot: Quadratic) -> Elimination:
     if _is_steady(prior):
         # The commonest case, a regression with no other term, needs none of the sparse work.
         frozen, entries = _in_a_fixed_basis(prior, pilot, np.arange(prior.size))
-        slots = entries.rows + np.where(entries.columns < prior.size, 0, prior.size)
-        priors = np.column_stack([slots, entries.which])
-        named = dict(zip(("basis", "origin", "log_determinant"), frozen, strict=True))
+        places = entries.rows + np.where(entries.columns < prior.size, 0, prior.size)
         return replace(
-            Elimination.identity(prior.size), priors=priors, prior_factors=entries.factors, **named
+            Elimination.affine(frozen[1], frozen[0]),
+            priors=np.column_stack([places, entries.which]),
+            prior_factors=entries.factors,
+            log_determinant=frozen[2],
         )
     information = sparse.csr_array(pilot.information)
     diagonal, chain, dense, team = _roles(prior, information)
