@@ -61,7 +61,7 @@ class MixedPosterior(ExactPosterior):
         places, blocks, shifts = (
             [np.empty(0, int)],
             [sparse.csr_array((0, model.gaussian.size))],
-            [[]],
+            [np.empty(0)],
         )
         for placed, columns in zip(model.placed, model.columns, strict=True):
             if np.any(placed.term.shift(model.scales(placed, self._scalars.resting))):
@@ -77,12 +77,13 @@ class MixedPosterior(ExactPosterior):
         self._others = np.setdiff1d(np.arange(count), self._normal)
         weights = np.random.default_rng(0).normal(size=(2, model.gaussian.size))
         twice = model.report(np.tile(self._scalars.resting, (2, 1)), weights)[:, self._others]
-        if not np.allclose(*twice, rtol=1e-9, atol=0):
+        if not np.allclose(twice[0], twice[1], rtol=1e-9, atol=0):
             raise Unavailable("A reported quantity depends on both the scales and the weights.")
 
     def _shown_at(self, points: Array) -> Array:
         """The reported columns that are not normal."""
-        model, scalars, found = self._model, self._scalars.constrain(points), {}
+        model, scalars = self._model, self._scalars.constrain(points)
+        found: dict[int, Array] = {}
         earlier: dict[str, Array] = {}
         for placed, columns in zip(model.placed, model.columns, strict=True):
             no_weights = np.empty((0, placed.term.size))
@@ -182,9 +183,10 @@ class MixedPosterior(ExactPosterior):
             chosen, self._weights, rough = (
                 cloud.short_rule(times * count, self._watched(cloud.points) ** 2)
                 if size
-                else ([0], *np.ones((2, 1)))
+                else (np.zeros(1, int), np.ones(1), np.ones(1))
             )
-            self._nodes, self._held = cloud.points[chosen], {}
+            self._nodes = cloud.points[chosen]
+            self._held: dict[int, Solved] = {}
             self._means, variances = self._at_nodes(moments)
             self._means += self._shift
             self._sds = np.sqrt(variances)
@@ -281,8 +283,8 @@ class MixedPosterior(ExactPosterior):
         nodes = self._nearby_nodes(points, rng)
         for node in np.unique(nodes).tolist():
             solved, mine = self._solved(node), np.flatnonzero(nodes == node)
-            for own in (mine[at] for at in batches(len(mine), model.layout.size)):
-                values[own] = model.report(scalars[own], solved.draws(len(own), rng))
+            for some in (mine[at] for at in batches(len(mine), model.layout.size)):
+                values[some] = model.report(scalars[some], solved.draws(len(some), rng))
         return values
 
     def _nearby_nodes(self, points: Array, rng: np.random.Generator) -> Array:

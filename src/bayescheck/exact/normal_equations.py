@@ -102,7 +102,7 @@ class NormalEquations:
                 (left.T @ right, 0, count),
                 (right.T @ right, count, count),
             )
-            found = [(sparse.coo_array(block), *corner) for block, *corner in blocks]
+            found = [(sparse.coo_array(block), i, j) for block, i, j in blocks]
             return Entries.joined(
                 [Entries.of(b.row + i, b.col + j, 0, b.data) for b, i, j in found]
             )

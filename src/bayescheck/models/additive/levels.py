@@ -22,7 +22,8 @@ def variances(model: Additive, values: Array) -> dict[str, Array]:
     if not group_effects(model):
         return {}
     placed = next(placed for placed in model.placed if isinstance(placed.term, Groups))
-    scalars, found, first = model.unreport(values)[0], {}, 0
+    scalars, first = model.unreport(values)[0], 0
+    found: dict[str, Array] = {}
     entries = placed.term.root(model.scales(placed, scalars), placed.term.arrays)
     for factor in model.factors:
         root = factor.covariance_root(entries[:, first : (first := first + len(factor.places))])
