@@ -39,6 +39,9 @@ KNOT_SCORES = np.linspace(-3.6, 3.6, 25)
 
 
 class MixedPosterior(ExactPosterior):
+    _weights: Array
+    """Of the short rule, as are the nodes, means and sds that `_settle_rule` leaves."""
+
     def __init__(self, model: Additive) -> None:
         self._model, self._scalars, size = model, model.scalars, len(model.scalars)
         if size > MOST_SCALARS:
