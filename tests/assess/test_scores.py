@@ -244,7 +244,7 @@ def test_a_coin_and_the_same_model_as_a_regression_have_a_bayes_factor_of_one(st
 @pytest.mark.parametrize("scheme", ["kfold", "split", "bootstrap", "rolling"])
 def test_no_unit_is_on_both_sides_of_a_division(scheme):
     keys = np.random.default_rng(0).permutation(np.arange(120) // 3)
-    plan = Validation.of(scheme, None, keys, seed=1)
+    plan = Validation.of(scheme, None, keys, seed=1, repeats=np.ones(len(keys)))
     for kept, left in plan.divisions():
         assert not set(keys[kept]) & set(keys[left])
         assert scheme != "rolling" or keys[kept].max() < keys[left].min()
