@@ -8,6 +8,7 @@ import bayescheck as bc
 from bayescheck.families import FAMILIES
 from bayescheck.models import MODELS
 from bayescheck.workflow.choosing import KNOWN
+from benchmarks import outcome_cases
 
 CASES = {
     "coin": bc.Coin(column="passed", by="rater"),
@@ -26,6 +27,9 @@ CASES = {
     # The default prior has a second mode here, at a length scale that follows the noise.
     "gp": bc.GP("events ~ x", family="poisson", priors={"lengthscale": "LogNormal(1.5, 0.4)"}),
     "naive_bayes": bc.NaiveBayes("passed ~ x + rater"),
+    "network": bc.Network(["rater -> x", "x -> y"], outcome="y"),
+    "mixture": bc.Mixture("I(y + 10 * (w > 0)) ~ 1", states=2),
+    "hmm": bc.HMM("I(y + 10 * (w > 0)) ~ 1", states=2, time="week"),
 }
 # Short runs of the two slow methods: their verdicts must then say that they are off.
 SHORT = {"pymc_advi": bc.PyMCADVI(steps=20), "metropolis": bc.Metropolis(draws=250, tune=100)}
@@ -33,11 +37,14 @@ SHORT = {"pymc_advi": bc.PyMCADVI(steps=20), "metropolis": bc.Metropolis(draws=2
 
 def test_the_cases_cover_every_model_and_family():
     assert {model.kind for model in CASES.values()} == set(MODELS)
-    assert {getattr(model, "family", None) for model in CASES.values()} >= set(FAMILIES)
+    here = {getattr(model, "family", None) for model in CASES.values()}
+    # The rest are in tests/outcomes, under fewer methods, since each needs a compile.
+    assert here | set(outcome_cases.CASES) >= set(FAMILIES)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_method(name, study_table):
+    study_table = study_table.assign(week=np.arange(len(study_table)))
     methods = [SHORT.get(method, method) for method in KNOWN]
     # Stock pm.fit would compile its own graph for each model; twenty steps are quicker without.
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
