@@ -107,7 +107,8 @@ def test_all_routes_agree(name, method, study_table, tmp_path):
         own, simulated = fit.predict(totals), by_pymc(loaded, model.to_pymc(table), "heads")
         assert_same_mean_and_sd(simulated / totals["n"].to_numpy(), own["mean"], own["sd"])
     elif not (method == "map" and name.startswith("gp")):  # Its one draw holds no spread of f.
-        own, simulated = fit.predict(), by_pymc(loaded, model.to_pymc(table), "y")
+        written = fit.target.to_pymc() if name.startswith("gp") else model.to_pymc(table)
+        own, simulated = fit.predict(), by_pymc(loaded, written, "y")
         trials = 8 if name == "binomial" else 1
         assert_same_mean_and_sd(simulated / trials, own["mean"], own["sd"])
 
