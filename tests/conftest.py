@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +15,12 @@ def one_blas_thread():
     """The test workers already fill the cores, and BLAS threads would spin against them."""
     with single_threaded_blas():
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_raises():
+    """A shell's background job ignores Ctrl-C, and the tests of it would wait for ever."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="module")
