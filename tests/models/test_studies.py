@@ -7,8 +7,11 @@ import pytest
 
 import bayescheck as bc
 
+OUTCOMES = ["wine", "housing", "wage_gamma", "gasoline", "lung", "affairs"]
+MIXED = ["sleepstudy", "chick_weight", "chem97", "inst_eval", "verb_agg", "grouse_ticks"]
 
-@pytest.mark.parametrize("name", ["housing", "wage_gamma", "lung"])
+
+@pytest.mark.parametrize("name", OUTCOMES + MIXED)
 def test_a_default_fit_agrees_with_r(name, references):
     folder = references / "studies" / name
     expected = json.loads((folder / "expected.json").read_text())
