@@ -1,6 +1,5 @@
 """Time splines beside mgcv's REML fit, and ar1() as its rows grow. It needs R with mgcv."""
 
-import argparse
 import subprocess
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ from scipy.signal import lfilter
 
 import bayescheck as bc
 from benchmarks import tables
-from benchmarks.processes import ROOT, markdown, publish
+from benchmarks.processes import markdown, publish, study_parser
 
 MGCV = """
 suppressMessages(library(mgcv)); given <- commandArgs(TRUE); rows <- read.csv(given[1])
@@ -43,14 +42,7 @@ def series(count: int) -> pd.DataFrame:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--studies",
-        type=Path,
-        default=ROOT.parent / "shared" / "references" / "studies",
-        help="a folder with wage_smooth/ and motorcycle/, each as data.csv.gz and model.toml",
-    )
-    parser.add_argument("--docs", type=Path, help="a page whose marked section takes the table")
+    parser = study_parser(__doc__)
     given = parser.parse_args()
     splines = [
         (bc.read_model(folder / "model.toml").formula, pd.read_csv(folder / "data.csv.gz"))

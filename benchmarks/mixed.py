@@ -1,6 +1,5 @@
 """Mixed models beside lme4 and Bambi, with a warm cache. Imports do not count."""
 
-import argparse
 import subprocess
 import sys
 import time
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import bayescheck as bc
-from benchmarks.processes import markdown, publish
+from benchmarks.processes import markdown, publish, study_parser
 
 STUDIES = ("sleepstudy", "chick_weight", "chem97", "inst_eval", "verb_agg", "grouse_ticks")
 # On the others, Bambi takes minutes.
@@ -83,10 +82,8 @@ def race(name: str, path: Path, declared: dict, bambi: str | None) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=Path, default=Path("../shared/references/studies"))
+    parser = study_parser(__doc__)
     parser.add_argument("--bambi", default=sys.executable, help="a Python with Bambi; '' for none")
-    parser.add_argument("--docs", type=Path, help="a page whose marked section takes the table")
     given, rows = parser.parse_args(), []
     for name in STUDIES:
         declared = tomllib.loads((given.studies / name / "model.toml").read_text())

@@ -1,6 +1,5 @@
 """Published studies beside Bambi, or the calibration of every family and row key."""
 
-import argparse
 import json
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import pandas as pd
 
 import bayescheck as bc
 from benchmarks.outcome_cases import CASES, outcomes
-from benchmarks.processes import ROOT, markdown, publish
+from benchmarks.processes import markdown, publish, study_parser
 
 # Bambi has no frequency weights for an ordered outcome, so it gets those rows written out.
 BAMBI = """
@@ -102,16 +101,9 @@ def calibrations(table: pd.DataFrame, replicates: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--studies",
-        type=Path,
-        default=ROOT.parent / "shared" / "references" / "studies",
-        help="a folder with one for each study, holding data.csv.gz and model.toml",
-    )
+    parser = study_parser(__doc__)
     parser.add_argument("--peer", default=sys.executable, help="a Python that has Bambi and nutpie")
     parser.add_argument("--calibrate", type=int, metavar="REPLICATES", help="in place of the race")
-    parser.add_argument("--docs", type=Path, help="a page whose marked section takes the race")
     given = parser.parse_args()
     if given.calibrate:
         print(calibrations(outcomes(60), given.calibrate))

@@ -1,5 +1,6 @@
 """Timing a command as a process of its own, and writing tables into the docs."""
 
+import argparse
 import json
 import os
 import platform
@@ -24,6 +25,19 @@ class Finished:
 
     def json(self) -> dict:
         return json.loads(self.output.splitlines()[-1])
+
+
+def study_parser(description: str | None) -> argparse.ArgumentParser:
+    """The options of every benchmark that runs on the published studies."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--studies",
+        type=Path,
+        default=ROOT.parent / "shared" / "references" / "studies",
+        help="a folder with one for each study, holding data.csv.gz and model.toml",
+    )
+    parser.add_argument("--docs", type=Path, help="a page whose marked section takes the table")
+    return parser
 
 
 def run(*arguments: object, limit: float = 900, **environment: str) -> Finished | None:
